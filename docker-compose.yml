@@ -1,4 +1,4 @@
-# Written by `trustveil deploy compose --peers 4 --groups 2`. See docs/deployment.md.
+# Written by `trustveil deploy compose --peers 4 --groups 2`. See docs/guides/deployment.md.
 #
 #   docker compose up --build                                   generated ratings
 #   TRUSTVEIL_RATINGS=./ratings.csv docker compose up --build   your own

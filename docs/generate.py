@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from trustveil.cli.main import trustveil
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 from trustveil.network.config import ServiceConfig
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 
 NOTICE = "<!-- Written by `make docs`; change the code, not this page. -->"
 CLI_INTRODUCTION = """\
@@ -82,11 +82,11 @@ def shown(value):
 
 def main():
     for name, page in (("cli.md", cli_page), ("configuration.md", settings_page)):
-        path, text = Path(__file__).with_name(name), "\n\n".join(page()) + "\n"
+        path, text = Path(__file__).parent / "reference" / name, "\n\n".join(page()) + "\n"
         if "--check" not in sys.argv:
             path.write_text(text)
         elif path.read_text() != text:
-            sys.exit(f"docs/{name} is out of date; run `make docs`")
+            sys.exit(f"docs/reference/{name} is out of date; run `make docs`")
 
 
 main()

@@ -8,12 +8,37 @@ from tests.support.clusters import Cluster
 from trustveil.cluster.generated import generate_ratings
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rule", help="Run only the tests of this rule, such as R5, or of 'all'.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if wanted := config.getoption("--rule"):
+        items[:] = [item for item in items if wanted in rules_of(item)]
+
+
+def rules_of(item):
+    named = [rule for mark in item.iter_markers("rule") for rule in mark.args]
+    return [*named, "all"] if named else []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where the data sets are given, a test of them that skips has hidden a fault."""
+    report = yield
+    if report.skipped and "data_dir" in item.fixturenames and os.environ.get("TRUSTVEIL_DATA"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped although TRUSTVEIL_DATA is set: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The public data sets, which may not be redistributed."""
     folder = os.environ.get("TRUSTVEIL_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not folder:
         pytest.skip("TRUSTVEIL_DATA does not name the folder of public data sets")
+    assert Path(folder).is_dir(), f"TRUSTVEIL_DATA names {folder}, which is not a folder"
     return Path(folder)
 
 

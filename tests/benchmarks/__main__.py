@@ -6,12 +6,18 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("recommenders", "interfaces", "tables")
+SUITES = [
+    path.stem
+    for path in sorted(Path(__file__).parent.glob("*.py"))
+    if "\ndef run(" in path.read_text()
+]
 
 
 def main(suites):
     if "TRUSTVEIL_DATA" not in os.environ:
-        sys.exit("Set TRUSTVEIL_DATA to the folder of public data sets; see docs/figures.md.")
+        sys.exit(
+            "Set TRUSTVEIL_DATA to the folder of public data sets; see docs/reference/figures.md."
+        )
     print("| Work | Trustveil | Beside | Ratio | Target |\n|---|---|---|---|---|")
     for suite in suites:
         run = import_module(f"tests.benchmarks.{suite}").run

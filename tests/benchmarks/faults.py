@@ -8,7 +8,7 @@ from tests.benchmarks.harness import Result
 from tests.faults.crashes import OwnerWitness, PeerWitness, crash_repeatedly
 from tests.faults.outages import frozen, killed, steady_load, watch
 from tests.support.clusters import Cluster
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 
 _KILLS = 100
 # The last is long enough for gRPC's own pauses between attempts to have grown.

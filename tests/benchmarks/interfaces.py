@@ -7,8 +7,8 @@ from tests.benchmarks.harness import Result, peak_megabytes, seconds
 from tests.benchmarks.recommenders import split
 from tests.support.clusters import Cluster, cli
 from tests.support.files import save_ratings
-from trustveil.files.ratings import read_ratings
-from trustveil.wire.links import open_channel
+from trustveil.formats.ratings import read_ratings
+from trustveil.transport.channels import open_channel
 from trustveil.wire.v1 import peer_pb2
 from trustveil.wire.v1.peer_pb2_grpc import PeerServiceStub
 
@@ -55,7 +55,7 @@ def measure(source, folder):
         yield "one top-10, raw gRPC, model", raw_top_ten(client.session), "ms"
         rating = train.items[0], float(train.values[0])
         yield "`rate`, client", median_ms(users, lambda user: client.rate(user, *rating)), "ms"
-        peak = max(peak_megabytes(cluster.pid(peer)) for peer in client.session.homes.peers)
+        peak = max(peak_megabytes(cluster.pid(peer)) for peer in client.session.router.peers)
         yield "the largest peer's peak memory", peak, "MB"
 
 

@@ -1,4 +1,4 @@
-"""The tables of docs/model.md: `python -m tests.benchmarks.model`, with TRUSTVEIL_DATA set."""
+"""The accuracy of engine `model`: `python -m tests.benchmarks.model`, with TRUSTVEIL_DATA set."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ import numpy as np
 from tests.support.clusters import Cluster
 from tests.support.model_accuracy import DATA_SETS, measure
 from tests.support.year import Year
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 
 
 def accuracy_table(data, scratch):

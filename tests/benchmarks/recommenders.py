@@ -11,7 +11,7 @@ from tests.benchmarks.harness import Result, peak_megabytes, seconds
 from tests.support.clusters import Cluster, cli
 from tests.support.environments import run_peer
 from tests.support.files import save_ratings
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 
 PEERS = {"model": "mf", "neighbours": "knn", "trust": "knn"}
 NAMES = {"mf": "LensKit biased MF", "knn": "LensKit user-kNN"}
@@ -66,7 +66,7 @@ def measure(root, engine, train, test):
         return {
             "seconds": total,
             "one_ms": statistics.median(single) * 1000,
-            "megabytes": max(peak_megabytes(cluster.pid(p)) for p in client.session.homes.peers),
+            "megabytes": max(peak_megabytes(cluster.pid(p)) for p in client.session.router.peers),
             "mae": np.abs(answers[0].table["prediction"].to_numpy() - test.values).mean(),
         }
 

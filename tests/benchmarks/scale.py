@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.benchmarks.harness import Result, seconds
 from tests.support.clusters import Cluster, web_page
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 
 _PEERS_AND_GROUPS = ((3, 1), (6, 2), (15, 3), (30, 5))
 _ASKERS = 30

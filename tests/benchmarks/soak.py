@@ -48,7 +48,7 @@ class Mix:
 
     def give_up_on_a_recommendation(self):
         user = random.choice(self._users)
-        stub = self._client.session.homes.stub(self._client.session.home_of(user))
+        stub = self._client.session.router.stub(self._client.session.home_of(user))
         with suppress(Unavailable):
             request = peer_pb2.RecommendRequest(user=user, engine=random.choice(_ENGINES[1:]))
             stub.Recommend(request, timeout=random.uniform(0.001, 0.02))

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.clusters import cli, csv_rows
 from tests.support.files import saved
-from trustveil.client.homes import hashed_home
+from trustveil.client.routing import hashed_home
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Conflict, InvalidInput, NotFound, Unavailable
 
@@ -71,7 +71,7 @@ def test_an_import_with_a_bad_row_names_it_and_changes_nothing(cluster, tmp_path
 
 def test_a_user_keeps_one_home_even_after_being_forgotten(cluster):
     client = cluster.client
-    peers = client.session.homes.peers
+    peers = client.session.router.peers
     chosen, other = [peer for peer in peers if peer != hashed_home(peers, "mover")][:2]
     client.rate("mover", "film-001", 4, peer=chosen)
     with pytest.raises(Conflict, match=chosen):

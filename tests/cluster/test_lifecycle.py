@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from tests.support.clusters import Cluster, cli, eventually, web_page
 from trustveil.cluster.generated import generate_ratings
 from trustveil.network.roster import split_address
-from trustveil.wire.requests import traced
+from trustveil.transport.requests import traced
 
 
 @pytest.fixture

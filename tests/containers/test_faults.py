@@ -11,7 +11,7 @@ from tests.faults.load import Outcome
 from tests.faults.outages import watch
 from tests.support.clusters import eventually
 from tests.support.environments import ROOT
-from trustveil.client.homes import hashed_home
+from trustveil.client.routing import hashed_home
 from trustveil.cluster.compose import CLUSTER
 
 pytestmark = pytest.mark.containers

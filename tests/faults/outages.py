@@ -68,7 +68,7 @@ def watch(outcomes, victim, fault, lasting=0):
 def steady_load(cluster, users):
     """Requests by some users of peer-1, which no fault may hit. Gives their outcomes so far."""
     client, outcomes = cluster.client, []
-    homes = client.session.homes.place(cluster.ratings.users)
+    homes = client.session.router.place(cluster.ratings.users)
     own = [
         user for user, home in zip(cluster.ratings.users, homes, strict=True) if home == "peer-1"
     ]

@@ -18,7 +18,7 @@ from tests.support.clusters import Cluster, eventually
 from tests.support.taps import Tap
 from trustveil.client.groups import seed_groups
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
-from trustveil.wire.status import MAX_MESSAGE_BYTES
+from trustveil.transport.status import MAX_MESSAGE_BYTES
 from trustveil.wire.v1.model_pb2 import InstallModelRequest
 
 UNCLEAR = {

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from trustveil.arrays.rows import Rows, Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 from trustveil.lab import attacks
 from trustveil.lab.audit import audit, leakage
 from trustveil.privacy.disguise import DisguiseSettings, disguise
-from trustveil.rows import Rows, Scale
 
 SCALE = Scale(1, 5)
 STANDARD = DisguiseSettings()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
 
+from trustveil.arrays.rows import Rows, Scale
 from trustveil.lab import baselines, metrics
 from trustveil.recommend.answers import NO_ITEM
-from trustveil.rows import Rows, Scale
 
 SCALE = Scale(1, 5)
 

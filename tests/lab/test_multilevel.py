@@ -8,9 +8,9 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from trustveil.cli.commands import lab
 from trustveil.errors import InvalidInput
-from trustveil.files.options import ReadOptions
-from trustveil.files.tables import read_table
-from trustveil.files.writing import write_table
+from trustveil.formats.options import ReadOptions
+from trustveil.formats.tables import read_table
+from trustveil.formats.writing import write_table
 from trustveil.lab import multilevel
 from trustveil.lab.multilevel import experiments
 from trustveil.lab.multilevel.data import choose

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.files import saved
 from trustveil.errors import InvalidInput
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 from trustveil.lab import splits
 
 LINES = "b,x,1\na,y,2\nb,y,9\na,x,3\nb,y,4\nc,x,5\nc,z,6\n"

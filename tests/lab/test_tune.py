@@ -6,12 +6,12 @@ import pytest
 
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
-from trustveil.files.ratings import read_ratings
-from trustveil.lab.report import write_report
+from trustveil.formats.ratings import read_ratings
 from trustveil.lab.tune import report, search
 from trustveil.lab.tune.epsilon import Budget, choose_epsilon
 from trustveil.lab.wording import PAPER_MAE
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
+from trustveil.reports import write_report
 
 SMALL = search.Space(
     betas=(1, 4),

@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
+from trustveil.arrays.rows import Scale
 from trustveil.errors import Conflict, InvalidInput
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import Issuer
 from trustveil.network.directory import Directory, seal
 from trustveil.network.roster import Roster, check_address, check_name, elect
-from trustveil.rows import Scale
 
 CA = Issuer.create("test")
 

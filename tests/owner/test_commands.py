@@ -11,9 +11,9 @@ from pyarrow import parquet
 from tests.support.clusters import cli, csv_rows
 from tests.support.tables import people, smallest_class
 from trustveil.errors import InvalidInput
-from trustveil.files.options import ReadOptions
-from trustveil.files.tables import read_table
-from trustveil.files.writing import write_table
+from trustveil.formats.options import ReadOptions
+from trustveil.formats.tables import read_table
+from trustveil.formats.writing import write_table
 from trustveil.tables.policy import Policy
 
 ADULT = (

@@ -8,7 +8,7 @@ import pytest
 from tests.support.clusters import Cluster, cli
 from tests.support.tables import POLICY, people
 from trustveil.errors import Conflict, NotFound, NotReady
-from trustveil.wire.node import RESTORED_FILE
+from trustveil.runtime.node import RESTORED_FILE
 
 
 def stored_bytes(cluster):

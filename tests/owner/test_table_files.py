@@ -5,7 +5,7 @@ import pytest
 from tests.support.files import saved
 from trustveil.client.table_files import load_policy, load_rows
 from trustveil.errors import InvalidInput
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 STAFF = "name;age;pay\nAl;31;45.000\nBo;Unknown;52.500\nCy;47;61.000\nDi;28;unknown\n"
 COLUMNS = {

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trustveil.errors import Conflict, InvalidInput, NotFound
-from trustveil.files.database import Database
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import Issuer
 from trustveil.network.directory import Directory, seal
 from trustveil.peer.store import RatingStore, open_database
 from trustveil.peer.users import Choice
+from trustveil.storage.service_state import create_first_state
 
 CA = Issuer.create("test")
 USERS, ITEMS = ["7", "007", "é"], ["a", "b", "c", "d"]
@@ -21,6 +21,7 @@ USERS, ITEMS = ["7", "007", "é"], ["a", "b", "c", "d"]
 def open_store(folder):
     directory = Directory(folder, CA.certificate)
     directory.accept(catalogue=seal(Catalogue().extended(["c"]), CA))
+    create_first_state(folder, "peer")
     return RatingStore(open_database(folder), directory), directory
 
 
@@ -90,8 +91,9 @@ def test_a_bad_rating_changes_nothing(tmp_path, user, value):
 
 
 def test_a_database_of_a_later_format_is_left_alone(tmp_path):
-    Database(tmp_path / "peer.db", 99).close()
-    with pytest.raises(Conflict, match="format 99"):
+    with closing(sqlite3.connect(tmp_path / "peer.db")) as later:
+        later.execute("PRAGMA user_version = 99")
+    with pytest.raises(Conflict, match="later Trustveil"):
         open_database(tmp_path)
 
 

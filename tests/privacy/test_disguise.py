@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from trustveil.arrays.lookup import among
+from trustveil.arrays.rows import Rows, Scale
 from trustveil.errors import NotReady
-from trustveil.ordered import among
 from trustveil.privacy.decoys import cell_keys, draw_items
 from trustveil.privacy.disguise import DisguiseSettings, disguise
 from trustveil.privacy.obfuscation import obfuscate
 from trustveil.privacy.zscores import zscores
-from trustveil.rows import Rows, Scale
 
 SCALE = Scale(1, 5)
 STANDARD = DisguiseSettings()

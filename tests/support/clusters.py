@@ -15,7 +15,7 @@ from pathlib import Path
 import trustveil
 from trustveil.cluster import supervisor
 from trustveil.cluster.create import Plan, create_cluster
-from trustveil.files.occupancy import occupant
+from trustveil.storage.folder_lock import lock_holder
 
 
 def cli(*arguments, ok=True, **options):
@@ -68,7 +68,7 @@ class Cluster:
         return self.root / "services" / name
 
     def pid(self, name):
-        return occupant(self.folder(name))
+        return lock_holder(self.folder(name))
 
     def up(self, *names):
         supervisor.up(self.root, names)

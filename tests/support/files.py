@@ -3,7 +3,7 @@
 import openpyxl
 import pyarrow as pa
 
-from trustveil.files.writing import write_table
+from trustveil.formats.writing import write_table
 
 
 def saved(folder, content, name="data.csv", encoding="utf-8"):

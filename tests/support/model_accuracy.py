@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.clusters import Cluster
-from trustveil.files.catalogue import Items
-from trustveil.files.ratings import Ratings, read_ratings
+from trustveil.formats.catalogue import Items
+from trustveil.formats.ratings import Ratings, read_ratings
 from trustveil.lab import baselines, metrics
 from trustveil.lab.splits import folds, random_split
 from trustveil.recommend.answers import NO_ITEM

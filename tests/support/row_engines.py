@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustveil.rows import Rows
+from trustveil.arrays.rows import Rows
 
 
 def rows_of(cells, item_count):

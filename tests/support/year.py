@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trustveil.files.catalogue import Items
+from trustveil.formats.catalogue import Items
 
 DAYS = 364
 MONTH = 30

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from tests.support.audits import audit_of
 from tests.support.ladders import fewest_people
 from tests.support.tables import LEVELS, ROLES, matrix, people, release_of
-from trustveil.files.options import ReadOptions
-from trustveil.files.tables import read_table
+from trustveil.formats.options import ReadOptions
+from trustveil.formats.tables import read_table
 from trustveil.tables.audit import LevelCopy, TableAudit, audit_copies
 from trustveil.tables.audit.attacks import MOST_COLUMNS
 

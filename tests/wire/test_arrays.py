@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from trustveil.arrays.rows import Rows
 from trustveil.errors import InvalidInput
-from trustveil.rows import Rows
 from trustveil.wire.arrays import pack, pack_rows, unpack, unpack_rows
 from trustveil.wire.v1.common_pb2 import Array
 

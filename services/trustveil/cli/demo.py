@@ -17,9 +17,9 @@ from trustveil.cluster import supervisor
 from trustveil.cluster.create import Plan, create_cluster
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
-from trustveil.files.catalogue import read_items
-from trustveil.files.options import ReadOptions
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.catalogue import read_items
+from trustveil.formats.options import ReadOptions
+from trustveil.formats.ratings import read_ratings
 
 
 @contextmanager

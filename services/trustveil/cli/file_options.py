@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from trustveil.files.options import LAYOUT, ReadOptions
+from trustveil.formats.options import LAYOUT, ReadOptions
 
 if TYPE_CHECKING:
-    from trustveil.rows import Scale
+    from trustveil.arrays.rows import Scale
 
 Command: TypeAlias = Callable[..., Any]
 
@@ -31,7 +31,7 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 def _scale(context: click.Context, option: click.Parameter, text: str | None) -> "Scale | None":
     if text is None:
         return None
-    from trustveil.rows import Scale
+    from trustveil.arrays.rows import Scale
 
     number = r"\s*(-?\d+(?:\.\d+)?)\s*"
     ends = re.fullmatch(rf"{number}(?:\.\.|to|[-:,]){number}", text)

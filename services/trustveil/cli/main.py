@@ -4,6 +4,7 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 import click
@@ -11,20 +12,38 @@ import click
 from trustveil.cli import commands
 from trustveil.errors import TrustveilError
 
-
-class _Sections(click.Group):
-    """Lists the commands under the first line of their module's docstring."""
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for module in _MODULES:
-            with formatter.section((module.__doc__ or "").splitlines()[0].rstrip(".")):
-                formatter.write_dl([(c.name, c.get_short_help_str(80)) for c in module.COMMANDS])
-
-
+_SECTIONS = (
+    "Recommendations",
+    "Tables",
+    "Run a cluster",
+    "Work with other organisations",
+    "Back up and restore",
+    "Measure on your own files",
+)
 _MODULES = [
     import_module(f"{commands.__name__}.{module.name}")
     for module in pkgutil.iter_modules(commands.__path__)
 ]
+
+
+class _Sections(click.Group):
+    """Lists the commands under their modules' sections, with the main jobs first."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        ordered = sorted(_MODULES, key=lambda module: _SECTIONS.index(module.SECTION))
+        for section, modules in groupby(ordered, lambda module: module.SECTION):
+            listed = [command for module in modules for command in module.COMMANDS]
+            with formatter.section(section):
+                formatter.write_dl([(c.name, c.get_short_help_str(200)) for c in listed])
+
+
+def advice(error: TrustveilError) -> str:
+    """The error's message, and the command or option that cures it."""
+    key, *words = error.remedy.split(" ")
+    for module in _MODULES:
+        if cure := getattr(module, "REMEDIES", {}).get(key):
+            return f"{error}; {cure.replace('{}', ' '.join(words))}"
+    return str(error)
 
 
 @click.group(
@@ -54,7 +73,7 @@ def main() -> None:
     try:
         trustveil(prog_name="trustveil")
     except TrustveilError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {advice(error)}")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

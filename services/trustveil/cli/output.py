@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import trustveil
-from trustveil.progress import Progress
+from trustveil.common.progress import Progress
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -62,7 +62,7 @@ def explain(provenance: "Provenance") -> None:
 def emit(table: "pa.Table", out: Path | None = None) -> None:
     """A file, CSV in a pipe, or a drawn table on a terminal."""
     if out or not sys.stdout.isatty() or table.num_rows > _ROWS_IN_A_DRAWN_TABLE:
-        from trustveil.files.writing import write_table
+        from trustveil.formats.writing import write_table
 
         write_table(table, out or sys.stdout.buffer)
     else:

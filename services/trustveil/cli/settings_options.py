@@ -28,8 +28,8 @@ def chosen_settings(
     config: Path | None, preset: str | None, epsilon: float | None
 ) -> dict[str, Any]:
     """The keys of the file, which is checked, overridden by the options."""
-    from trustveil.files.text import read_toml
-    from trustveil.settings import Settings
+    from trustveil.formats.text import read_toml
+    from trustveil.recommend.settings import Settings
 
     settings = read_toml(config) if config else {}
     Settings.parse(settings, str(config))

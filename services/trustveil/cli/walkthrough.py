@@ -13,7 +13,7 @@ from trustveil.client.client import Client, EngineName
 from trustveil.client.results import Training
 from trustveil.cluster.generated import TABLE_POLICY, generate_table
 from trustveil.errors import NotReady
-from trustveil.wire.requests import traced
+from trustveil.transport.requests import traced
 
 _TABLE = "demo-members"
 _SHOWN = 3

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
+from trustveil.arrays.rows import Scale
 from trustveil.errors import Conflict, TrustveilError
 from trustveil.network.authority import Authority, Invite, JoinRequest
 from trustveil.network.catalogue import Catalogue
@@ -11,10 +12,9 @@ from trustveil.network.certificates import CERTIFICATE_LIFETIME
 from trustveil.network.config import CONFIG_FILE, write_config
 from trustveil.network.membership import Membership, listen_address
 from trustveil.network.roster import Member, Role
-from trustveil.rows import Scale
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.links import Links
-from trustveil.wire.sync import sync_with
+from trustveil.transport.channels import ChannelPool
+from trustveil.transport.concurrency import fan_out
+from trustveil.transport.gossip import sync_with
 
 
 class Administration:
@@ -95,8 +95,8 @@ class Administration:
     def _sync(self) -> None:
         with self._authority.editing() as directory:
             roster = directory.roster
-            links = Links(self._authority.admin_identity(), roster.member)
+            channels = ChannelPool(self._authority.admin_identity(), roster.member)
             _, self.unreached = fan_out(
-                roster.services, lambda name: sync_with(name, links, directory), TrustveilError
+                roster.services, lambda name: sync_with(name, channels, directory), TrustveilError
             )
-            links.close()
+            channels.close()

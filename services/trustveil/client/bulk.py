@@ -9,19 +9,19 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from trustveil.client.homes import Homes, hashed_home
+from trustveil.arrays.rows import Ints
 from trustveil.client.results import Answers, Imported
+from trustveil.client.routing import UserRouter, hashed_home
+from trustveil.common.progress import Progress
+from trustveil.common.validation import IDS_ARE_TEXT, check_ids
 from trustveil.errors import InvalidInput, Unavailable
-from trustveil.files.options import ReadOptions
-from trustveil.files.ratings import Pairs, Ratings, read_pairs, read_ratings
-from trustveil.progress import Progress
+from trustveil.formats.options import ReadOptions
+from trustveil.formats.ratings import Pairs, Ratings, read_pairs, read_ratings
 from trustveil.recommend.answers import Provenance
-from trustveil.rows import Ints
-from trustveil.validation import IDS_ARE_TEXT, check_ids
+from trustveil.transport.channels import STREAM_SECONDS
+from trustveil.transport.concurrency import fan_out, fan_out_to_any
 from trustveil.wire.answers import pack_pairs, unpack_pairs, unpack_provenance
 from trustveil.wire.arrays import pack, unpack
-from trustveil.wire.concurrency import fan_out, fan_out_to_any
-from trustveil.wire.links import STREAM_SECONDS
 from trustveil.wire.v1 import peer_pb2 as pb
 from trustveil.wire.v1.sharing_pb2 import DisclosedResponse
 
@@ -39,7 +39,11 @@ _RANKING = pa.schema(_RANKING_TYPES)
 
 
 def import_ratings(
-    homes: Homes, source: RatingSource, options: ReadOptions, peer: str | None, progress: Progress
+    homes: UserRouter,
+    source: RatingSource,
+    options: ReadOptions,
+    peer: str | None,
+    progress: Progress,
 ) -> Imported:
     scale = homes.locate([]).scale
     if isinstance(source, str | PathLike):
@@ -79,7 +83,7 @@ def import_ratings(
 
 
 def predict(
-    homes: Homes, source: PairSource, options: ReadOptions, engine: str, progress: Progress
+    homes: UserRouter, source: PairSource, options: ReadOptions, engine: str, progress: Progress
 ) -> Answers:
     if isinstance(source, str | PathLike):
         pairs = read_pairs(Path(source), options)
@@ -112,7 +116,7 @@ def predict(
     return Answers(pa.table(columns), Provenance.combine([*provenances, Provenance((*missing,))]))
 
 
-def recommend_all(homes: Homes, count: int, engine: str, progress: Progress) -> Answers:
+def recommend_all(homes: UserRouter, count: int, engine: str, progress: Progress) -> Answers:
     request = pb.RecommendAllRequest(count=count, engine=engine)
     tally = _Tally(progress, "Recommending", 0)
     provenances = []

@@ -19,13 +19,13 @@ from trustveil.client.results import (
 )
 from trustveil.client.session import Session
 from trustveil.client.training import train
+from trustveil.common.progress import Progress, no_progress
+from trustveil.common.validation import IDS_ARE_TEXT
 from trustveil.errors import InvalidInput, NotFound
-from trustveil.files.options import AS_FOUND, ReadOptions
-from trustveil.progress import Progress, no_progress
-from trustveil.recommend.model.standing import Standing
-from trustveil.validation import IDS_ARE_TEXT
+from trustveil.formats.options import AS_FOUND, ReadOptions
+from trustveil.recommend.model.budget_status import BudgetStatus
+from trustveil.transport.concurrency import fan_out_to_any
 from trustveil.wire.answers import unpack_provenance
-from trustveil.wire.concurrency import fan_out_to_any
 from trustveil.wire.v1 import peer_pb2 as pb
 from trustveil.wire.v1.model_pb2 import GetBudgetRequest
 from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
@@ -89,7 +89,7 @@ class Client:
         """Store a file's ratings, or (user, item, rating) tuples. One bad row refuses them all."""
         from trustveil.client import bulk
 
-        return bulk.import_ratings(self.session.homes, ratings, options, peer, progress)
+        return bulk.import_ratings(self.session.router, ratings, options, peer, progress)
 
     def rate(
         self, user: str, item: str, rating: float, *, private: bool = False, peer: str | None = None
@@ -98,30 +98,30 @@ class Client:
         _require_text(user, item)
         if not isinstance(rating, SupportsFloat):
             raise InvalidInput(f"a rating is a number, not {type(rating).__name__}")
-        homes = self.session.homes
+        router = self.session.router
         request = pb.RateRequest(user=user, item=item, rating=rating, private=private)
-        if peer is None and len(homes.peers) > 1:
+        if peer is None and len(router.peers) > 1:
             request.known_user_only = True
             try:
-                return not homes.ask(user, lambda stub: stub.Rate(request)).unlisted
+                return not router.ask(user, lambda stub: stub.Rate(request)).unlisted
             except NotFound:
                 request.known_user_only = False
-        return not homes.stub(homes.place([user], peer)[0]).Rate(request).unlisted
+        return not router.stub(router.place([user], peer)[0]).Rate(request).unlisted
 
     def unrate(self, user: str, item: str) -> None:
         _require_text(user, item)
-        self.session.homes.ask(user, lambda s: s.Unrate(pb.UnrateRequest(user=user, item=item)))
+        self.session.router.ask(user, lambda s: s.Unrate(pb.UnrateRequest(user=user, item=item)))
 
     def forget(self, user: str) -> None:
         """Erase a user at home, and retract their disguised row from other nodes."""
         _require_text(user)
-        self.session.homes.ask(user, lambda stub: stub.Forget(pb.ForgetRequest(user=user)))
+        self.session.router.ask(user, lambda stub: stub.Forget(pb.ForgetRequest(user=user)))
 
     def user(self, user: str) -> User:
         """A user's true ratings and sharing choice."""
         _require_text(user)
         peer = self.session.home_of(user)
-        found = self.session.homes.stub(peer).GetUser(pb.GetUserRequest(user=user))
+        found = self.session.router.stub(peer).GetUser(pb.GetUserRequest(user=user))
         # Ratings are kept in single precision, whose last digits are not the user's.
         ratings = (
             Rating(r.item, r.title, float(f"{r.rating:.7g}"), r.private, r.unlisted)
@@ -131,21 +131,21 @@ class Client:
 
     def users(self, after: str = "", limit: int = 1000) -> list[str]:
         """The first ids after `after` on the peers that answer, in order; at most 10,000."""
-        homes = self.session.homes
+        router = self.session.router
         request = pb.ListUsersRequest(after=after, limit=limit)
-        pages, _ = fan_out_to_any(homes.peers, lambda peer: homes.stub(peer).ListUsers(request))
+        pages, _ = fan_out_to_any(router.peers, lambda peer: router.stub(peer).ListUsers(request))
         return sorted(user for page in pages.values() for user in page.users)[: min(limit, 10_000)]
 
     def train(self, engine: EngineName = "model", *, progress: Progress = no_progress) -> Training:
         """Do whatever the engine needs before it can answer."""
         return train(self.session, engine, progress)
 
-    def budget(self, user: str) -> Standing:
+    def budget(self, user: str) -> BudgetStatus:
         """What a user has spent on `model` trainings, and what they have left."""
         _require_text(user)
         stub = self.session.stub(self.session.home_of(user), ModelServiceStub)
         answer = stub.GetBudget(GetBudgetRequest(user=user))
-        return Standing(*(getattr(answer, field.name) for field in fields(Standing)))
+        return BudgetStatus(*(getattr(answer, field.name) for field in fields(BudgetStatus)))
 
     def predict(
         self,
@@ -158,7 +158,7 @@ class Client:
         """user, item, prediction, support for a file's pairs or (user, item) tuples, in order."""
         from trustveil.client import bulk
 
-        return bulk.predict(self.session.homes, pairs, options, engine, progress)
+        return bulk.predict(self.session.router, pairs, options, engine, progress)
 
     def recommend(
         self, user: str, n: int = 10, engine: EngineName = "model", *, reasons: int = 0
@@ -168,7 +168,7 @@ class Client:
         request = pb.RecommendRequest(
             user=user, count=_positive(n), engine=engine, reasons=max(reasons, 0)
         )
-        answer = self.session.homes.ask(user, lambda stub: stub.Recommend(request))
+        answer = self.session.router.ask(user, lambda stub: stub.Recommend(request))
         items = (
             Recommendation(r.item, r.title, r.score, tuple(Item(i.id, i.title) for i in r.because))
             for r in answer.recommendations
@@ -181,7 +181,7 @@ class Client:
         """user, rank, item, score, title for every user."""
         from trustveil.client import bulk
 
-        return bulk.recommend_all(self.session.homes, _positive(n), engine, progress)
+        return bulk.recommend_all(self.session.router, _positive(n), engine, progress)
 
 
 def _require_text(*ids: object) -> None:

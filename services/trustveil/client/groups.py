@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows
 from trustveil.client.administration import Administration
 from trustveil.client.session import Session
 from trustveil.errors import NotReady, Unavailable
 from trustveil.network.roster import Role
 from trustveil.privacy.randomness import secure_generator
-from trustveil.recommend.groups import seed_at_random, seed_by_trust
-from trustveil.rows import Rows
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.links import Links
+from trustveil.recommend.rows.groups import seed_at_random, seed_by_trust
+from trustveil.transport.channels import ChannelPool
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.v1 import trust_pb2 as pb
 from trustveil.wire.v1.trust_pb2_grpc import TrustServiceStub
 
@@ -27,11 +27,11 @@ def seed_groups(session: Session, by: Literal["trust", "random"] = "trust") -> d
         raise NotReady("no group has a super-peer; add one with `trustveil member add --group`")
     peers = [member.name for member in roster.members(Role.PEER)]
     if by == "trust":
-        links = Links(authority.admin_identity(), roster.member)
+        channels = ChannelPool(authority.admin_identity(), roster.member)
         try:
-            places = seed_by_trust(_ties(links, peers), len(groups))
+            places = seed_by_trust(_ties(channels, peers), len(groups))
         finally:
-            links.close()
+            channels.close()
     else:
         places = seed_at_random(len(peers), len(groups), secure_generator())
     seeded = {peer: groups[place] for peer, place in zip(peers, places, strict=True)}
@@ -42,10 +42,11 @@ def seed_groups(session: Session, by: Literal["trust", "random"] = "trust") -> d
     return seeded
 
 
-def _ties(links: Links, peers: list[str]) -> Rows:
+def _ties(channels: ChannelPool, peers: list[str]) -> Rows:
     """Peers x peers: how much each one's users trust each other one's."""
     answers, missing = fan_out(
-        peers, lambda peer: links.stub(peer, TrustServiceStub).ListTies(pb.ListTiesRequest()).ties
+        peers,
+        lambda peer: channels.stub(peer, TrustServiceStub).ListTies(pb.ListTiesRequest()).ties,
     )
     if missing:
         raise Unavailable(

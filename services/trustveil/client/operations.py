@@ -10,12 +10,12 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from trustveil.client.session import Session
 from trustveil.errors import NotFound, TrustveilError, Unavailable
-from trustveil.files.occupancy import occupant
-from trustveil.files.records import Record
 from trustveil.network.certificates import CERTIFICATE_LIFETIME
 from trustveil.network.identity import Credential
 from trustveil.network.roster import Role
-from trustveil.wire.concurrency import fan_out
+from trustveil.storage.folder_lock import lock_holder
+from trustveil.storage.records import Record
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.v1 import node_pb2
 from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 
@@ -46,7 +46,7 @@ class Operations:
         return [
             {
                 **service.model_dump(mode="json"),
-                "pid": occupant(folder.service_folder(name)) if folder else None,
+                "pid": lock_holder(folder.service_folder(name)) if folder else None,
                 "healthy": name in reports,
                 **reports.get(name, {}),
             }
@@ -65,7 +65,7 @@ class Operations:
 
     def issue_credential(self, name: str, lifetime: timedelta = CERTIFICATE_LIFETIME) -> Credential:
         """Let an application read and change the users of this member's peers."""
-        peers = [self._session.services[peer] for peer in self._session.homes.peers]
+        peers = [self._session.services[peer] for peer in self._session.router.peers]
         credential = self._session.require_folder().issue_credential(
             name, Role.APPLICATION, peers, self._session.identity.network_ca, lifetime
         )

@@ -9,14 +9,14 @@ from typing import Self
 import grpc
 
 from trustveil.client.administration import Administration
-from trustveil.client.homes import Homes
+from trustveil.client.routing import UserRouter
 from trustveil.errors import NotFound, Refused, Unavailable
 from trustveil.network.directory import Directory
 from trustveil.network.identity import IDENTITY_FILE, Credential, Identity, MemberIdentity
 from trustveil.network.membership import Membership
 from trustveil.network.roster import Endpoint, Role
-from trustveil.wire.links import Links, Stub
-from trustveil.wire.sync import sync_with
+from trustveil.transport.channels import ChannelPool, Stub
+from trustveil.transport.gossip import sync_with
 
 
 class Session:
@@ -26,7 +26,7 @@ class Session:
         self.identity = identity
         self.services = {service.name: service for service in services}
         self.folder = folder
-        self.links = Links(identity, self._endpoint)
+        self.channels = ChannelPool(identity, self._endpoint)
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -40,15 +40,15 @@ class Session:
         return [name for name, service in self.services.items() if service.role == role]
 
     def stub(self, name: str, stub_type: Callable[[grpc.Channel], Stub]) -> Stub:
-        return self.links.stub(name, stub_type)
+        return self.channels.stub(name, stub_type)
 
     @cached_property
-    def homes(self) -> Homes:
-        return Homes(self.own(Role.PEER), self.links)
+    def router(self) -> UserRouter:
+        return UserRouter(self.own(Role.PEER), self.channels)
 
     def home_of(self, user: str) -> str:
         """The peer that holds the user or, for a new user, the one that their id hashes to."""
-        return self.homes.place([user])[0]
+        return self.router.place([user])[0]
 
     def enrol_recipient(self, name: str) -> None:
         """Where the folder holds the CA, issue a recipient's certificate if there is none."""
@@ -77,7 +77,7 @@ class Session:
         return self.folder
 
     def close(self) -> None:
-        self.links.close()
+        self.channels.close()
 
     def _endpoint(self, name: str) -> Endpoint:
         if name not in self.services:
@@ -88,10 +88,10 @@ class Session:
 def _catch_up(directory: Directory, identity: Identity) -> None:
     """A recipient runs no service, so it learns of new and moved owners when it connects."""
     roster = directory.roster
-    links = Links(identity, roster.member)
+    channels = ChannelPool(identity, roster.member)
     owners = [member.name for member in roster.members(Role.OWNER)]
     for name in dict.fromkeys([*owners, *roster.services]):
         with suppress(Unavailable, Refused):
-            sync_with(name, links, directory)
+            sync_with(name, channels, directory)
             break
-    links.close()
+    channels.close()

@@ -9,7 +9,7 @@ from trustveil.client.session import Session
 from trustveil.errors import Unavailable
 from trustveil.network.roster import EVERYONE
 from trustveil.recommend.answers import Provenance
-from trustveil.wire.concurrency import fan_out, fan_out_to_any
+from trustveil.transport.concurrency import fan_out, fan_out_to_any
 from trustveil.wire.v1 import sharing_pb2 as pb
 from trustveil.wire.v1.sharing_pb2_grpc import SharingServiceStub
 
@@ -75,7 +75,7 @@ class SharingClient:
         peer: str | None = None,
     ) -> Choice:
         """Change what is given of a user's choice, and return all of it."""
-        (home,) = self._session.homes.place([user], peer)
+        (home,) = self._session.router.place([user], peer)
         request = pb.ChooseRequest(user=user, share=share, extra_noise=extra_noise)
         answer = self._stub(home).Choose(request)
         return Choice(answer.share, answer.extra_noise, tuple(answer.notes))
@@ -109,7 +109,7 @@ class SharingClient:
         return list(dict.fromkeys(note for notes in answers.values() for note in notes))
 
     def _nodes(self, node: str | None) -> list[str]:
-        return [node] if node else self._session.homes.peers
+        return [node] if node else self._session.router.peers
 
     def _stub(self, name: str) -> SharingServiceStub:
         return self._session.stub(name, SharingServiceStub)

@@ -8,15 +8,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from trustveil.cores import on_all_cores
+from trustveil.arrays.parallel import on_all_cores
+from trustveil.common.validation import Validated
 from trustveil.errors import InvalidInput
-from trustveil.files.layout import plain_name
-from trustveil.files.options import AS_FOUND, LAYOUT, ReadOptions
-from trustveil.files.tables import read_hierarchy, read_table
-from trustveil.files.text import read_toml
+from trustveil.formats.layout import plain_name
+from trustveil.formats.options import AS_FOUND, LAYOUT, ReadOptions
+from trustveil.formats.tables import read_hierarchy, read_table
+from trustveil.formats.text import read_toml
 from trustveil.tables.cells import Cells, distinct, settled, whole
 from trustveil.tables.policy import Policy, Role
-from trustveil.validation import Validated
 
 
 class _FileSection(Validated):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from trustveil.progress import Progress
+from trustveil.common.progress import Progress
 from trustveil.tables.records import LevelFigures, TrustLevel
 from trustveil.wire.v1 import owner_pb2 as pb
 

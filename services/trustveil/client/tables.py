@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trustveil.client.session import Session
 from trustveil.client.table_messages import Granted, Preview, last_answer, record_of, upload
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput, NotFound, Unavailable
-from trustveil.files.options import AS_FOUND, ReadOptions
+from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.network.roster import Role
-from trustveil.progress import Progress, no_progress
 from trustveil.tables.records import (
     LedgerEntry,
     LevelFigures,
@@ -20,7 +20,7 @@ from trustveil.tables.records import (
     Offer,
     TableSummary,
 )
-from trustveil.wire.concurrency import fan_out
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.v1 import owner_pb2 as pb
 from trustveil.wire.v1.owner_pb2_grpc import OwnerServiceStub
 
@@ -177,7 +177,7 @@ class TablesClient:
         progress: Progress = no_progress,
     ) -> Manifest:
         """Write a recipient's copy as .csv, .parquet or .xlsx, and its manifest beside it."""
-        from trustveil.files.writing import require_writable, write_table, writing
+        from trustveil.formats.writing import require_writable, write_table, writing
 
         require_writable(path := Path(out))
         with self.streamed(name, recipient, level=level, progress=progress) as (manifest, batches):

@@ -5,11 +5,11 @@ import threading
 from trustveil.client.operations import Operations
 from trustveil.client.results import Training
 from trustveil.client.session import Session
+from trustveil.common.progress import Progress
 from trustveil.network.roster import Role
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Provenance
+from trustveil.transport.concurrency import fan_out_to_any
 from trustveil.wire.answers import unpack_provenance
-from trustveil.wire.concurrency import fan_out_to_any
 from trustveil.wire.v1 import common_pb2, peer_pb2
 
 
@@ -18,7 +18,7 @@ def train(session: Session, engine: str, progress: Progress) -> Training:
     lock = threading.Lock()
 
     def follow(peer: str) -> peer_pb2.TrainReport:
-        for event in session.homes.stub(peer).Train(peer_pb2.TrainRequest(engine=engine)):
+        for event in session.router.stub(peer).Train(peer_pb2.TrainRequest(engine=engine)):
             if event.HasField("progress"):
                 with lock:
                     stage = stages.setdefault(event.progress.stage, {})
@@ -27,7 +27,7 @@ def train(session: Session, engine: str, progress: Progress) -> Training:
                     progress(event.progress.stage, done, sum(p.total for p in stage.values()))
         return event.report
 
-    peers, missing = session.homes.peers, list[str]()
+    peers, missing = session.router.peers, list[str]()
     if engine == "model":
         # One trainer runs the round for the whole network.
         trainer = _trainer(session)

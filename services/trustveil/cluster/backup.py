@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 
 from trustveil.errors import Conflict, InvalidInput, NotFound
-from trustveil.files.durable import make_private_folder, replacing, sync, write_atomic
-from trustveil.files.occupancy import LOCK_FILE
-from trustveil.wire.node import RESTORED_FILE
+from trustveil.runtime.node import RESTORED_FILE
+from trustveil.storage.atomic import make_private_folder, replacing, sync, write_atomic
+from trustveil.storage.folder_lock import LOCK_FILE
 
 _FORMAT = {"trustveil.backup": "1"}
 _TRANSIENT = ("*.db-wal", "*.db-shm", "*.draft", "logs/*", LOCK_FILE)

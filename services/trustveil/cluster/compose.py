@@ -11,9 +11,9 @@ from pathlib import Path
 from trustveil.cluster.containers import DATA, USER_ID, render
 from trustveil.cluster.create import Plan
 from trustveil.errors import Conflict, InvalidInput
-from trustveil.files.durable import replacing
-from trustveil.files.records import Record
 from trustveil.network.membership import Membership
+from trustveil.storage.atomic import replacing
+from trustveil.storage.records import Record
 
 CLUSTER = DATA / "cluster"
 VOLUMES = Path("/volumes")

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from trustveil.client.homes import hashed_home
+from trustveil.arrays.rows import Ints, Scale
+from trustveil.client.routing import hashed_home
 from trustveil.cluster.ports import free_address
 from trustveil.errors import Conflict, InvalidInput
-from trustveil.files.catalogue import Items
-from trustveil.files.durable import make_private_folder
-from trustveil.files.ratings import Ratings
+from trustveil.formats.catalogue import Items
+from trustveil.formats.ratings import Ratings
 from trustveil.network.authority import Authority
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.config import CONFIG_FILE, write_config
@@ -22,9 +22,10 @@ from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
 from trustveil.network.roster import Endpoint, Role
 from trustveil.peer.sharing import grant_everyone
-from trustveil.peer.store import RatingStore, open_database
-from trustveil.rows import Ints, Scale
-from trustveil.settings import Settings
+from trustveil.peer.store import RatingStore
+from trustveil.recommend.settings import Settings
+from trustveil.storage.atomic import make_private_folder
+from trustveil.storage.database import Database
 
 _USERS_FOR_HASHING = 50
 
@@ -119,7 +120,7 @@ def _stock_peers(
     network_ca = folder.credential().network_ca
     home_of_user = _deal(ratings.users, peers) if ratings else np.array([], int)
     for number, peer in enumerate(peers):
-        database = open_database(folder.service_folder(peer))
+        database = Database.create(folder.service_folder(peer) / "peer.db")
         store = RatingStore(database, Directory(folder.service_folder(peer), network_ca))
         if ratings:
             own = home_of_user == number

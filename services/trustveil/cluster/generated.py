@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
-from trustveil.files.catalogue import Items
-from trustveil.files.ratings import Ratings
-from trustveil.rows import Scale
+from trustveil.arrays.rows import Scale
+from trustveil.formats.catalogue import Items
+from trustveil.formats.ratings import Ratings
 
 _MOODS = ("Silent", "Golden", "Last", "Hidden", "Burning", "Distant", "Frozen", "Paper")
 _THINGS = ("Harbour", "Orchard", "Signal", "Winter", "Garden", "Voyage", "Lantern", "Comet")

@@ -10,14 +10,15 @@ from pathlib import Path
 from prometheus_client import start_http_server
 
 from trustveil.errors import InvalidInput, Unavailable
-from trustveil.files.occupancy import occupying
 from trustveil.network.roster import Role, split_address
-from trustveil.wire.concurrency import in_background
-from trustveil.wire.gate import Gate
-from trustveil.wire.node import Node
-from trustveil.wire.node_servicer import NodeServicer
-from trustveil.wire.server import Server
-from trustveil.wire.telemetry import Telemetry, log, start_logging
+from trustveil.runtime.gate import Gate
+from trustveil.runtime.node import Node
+from trustveil.runtime.node_servicer import NodeServicer
+from trustveil.runtime.server import Server
+from trustveil.runtime.telemetry import Telemetry, log, start_logging
+from trustveil.storage.folder_lock import lock_folder
+from trustveil.storage.service_state import create_first_state
+from trustveil.transport.concurrency import in_background
 from trustveil.wire.v1 import node_pb2
 
 _GRACE_SECONDS = 5
@@ -34,7 +35,8 @@ def serve(role: Role, config_file: Path, log_file: Path | None = None) -> None:
     start_logging(node.name, log_file)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: node.stopping.set())
-    with occupying(node.folder):
+    create_first_state(node.folder, role)
+    with lock_folder(node.folder):
         gate, telemetry = Gate(node.config, node.identity, node.directory), Telemetry()
         server = Server(node.name, gate, telemetry)
         service = node_pb2.DESCRIPTOR.services_by_name["NodeService"]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from trustveil.cluster.containers import render
 from trustveil.errors import InvalidInput, LimitExceeded
-from trustveil.files.durable import make_private_folder, replacing, write_atomic
 from trustveil.network.config import CONFIG_FILE
 from trustveil.network.identity import IDENTITY_FILE
 from trustveil.network.membership import Membership
+from trustveil.storage.atomic import make_private_folder, replacing, write_atomic
 
 STACK_FILE = "stack.yml"
 SERVICE_KEYS = {"identity": f"/run/secrets/{IDENTITY_FILE}"}

@@ -15,13 +15,13 @@ from trustveil.client.administration import Administration
 from trustveil.client.operations import Operations
 from trustveil.client.session import Session
 from trustveil.cluster.ports import free_address, is_free
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import NotFound, Unavailable
-from trustveil.files.durable import make_private_folder
-from trustveil.files.occupancy import occupant
 from trustveil.network.config import CONFIG_FILE, read_config
 from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
-from trustveil.progress import Progress, no_progress
+from trustveil.storage.atomic import make_private_folder
+from trustveil.storage.folder_lock import lock_holder
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
@@ -32,7 +32,7 @@ def up(root: Path, names: Sequence[str] = (), progress: Progress = no_progress) 
     folder = Membership(root.resolve())
     in_use = {service.name for service in folder.credential().services}
     chosen = [name for name in _chosen(folder, names) if name in in_use]
-    stopped = [name for name in chosen if not occupant(folder.service_folder(name))]
+    stopped = [name for name in chosen if not lock_holder(folder.service_folder(name))]
     if folder.holds_authority():
         _prepare(folder, stopped)
     with closing(Session.open(folder.root)) as session:
@@ -61,7 +61,7 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
     running = {}
     for name in _chosen(folder, names):
         with suppress(psutil.NoSuchProcess):
-            pid = occupant(folder.service_folder(name))
+            pid = lock_holder(folder.service_folder(name))
             # A service in a container writes an id that means another process out here.
             if pid and "serve" in (process := psutil.Process(pid)).cmdline():
                 running[name] = process
@@ -71,7 +71,9 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
     for name, process in running.items():
         with suppress(psutil.NoSuchProcess):
             # A process counts as a zombie while its other threads still hold the lock.
-            while occupant(folder.service_folder(name)) or process.status() != psutil.STATUS_ZOMBIE:
+            while (
+                lock_holder(folder.service_folder(name)) or process.status() != psutil.STATUS_ZOMBIE
+            ):
                 if time.monotonic() > deadline:
                     process.kill()
                 time.sleep(0.02)

@@ -8,11 +8,11 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from trustveil.client.client import Client, EngineName
+from trustveil.common.validation import Validated
 from trustveil.dashboard import network, tables, users
 from trustveil.dashboard.guard import guard
 from trustveil.errors import NotReady, TrustveilError, Unavailable
-from trustveil.validation import Validated
-from trustveil.wire.node import Node
+from trustveil.runtime.node import Node
 
 Json: TypeAlias = dict[str, Any]
 _STATUSES: dict[type[TrustveilError], int] = {NotReady: 409, Unavailable: 503}

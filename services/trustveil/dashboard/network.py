@@ -7,8 +7,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from trustveil.client.client import Client
 from trustveil.errors import TrustveilError
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.node import Node
+from trustveil.runtime.node import Node
+from trustveil.transport.concurrency import fan_out
 
 _HEALTH_SECONDS = 1.5
 
@@ -17,7 +17,7 @@ def overview(node: Node, client: Client) -> dict[str, Any]:
     """Any member may ask another's health; only the operator's own services say more."""
 
     def check(name: str) -> dict[str, Any]:
-        stub: Any = node.links.stub(name, HealthStub)
+        stub: Any = node.channels.stub(name, HealthStub)
         answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_SECONDS)
         return {"healthy": answer.status == answer.SERVING}
 

@@ -13,8 +13,8 @@ from trustveil.dashboard.app import create_app
 from trustveil.errors import NotFound, Unavailable
 from trustveil.network.membership import OPERATOR_FILE
 from trustveil.network.roster import split_address
-from trustveil.wire.node import Node
-from trustveil.wire.server import Server
+from trustveil.runtime.node import Node
+from trustveil.runtime.server import Server
 
 _THREADS = 16
 _MOST_BODY_BYTES = 1 << 16

@@ -9,7 +9,7 @@ from trustveil.client.client import Client
 from trustveil.client.tables import TablesClient
 from trustveil.errors import NotFound
 from trustveil.network.roster import Role
-from trustveil.wire.concurrency import fan_out
+from trustveil.transport.concurrency import fan_out
 
 _PREVIEW_ROWS = 2
 _LEDGER_ENTRIES = 200

@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from trustveil.client.client import Client, EngineName
 from trustveil.errors import InvalidInput, NotFound
 from trustveil.network.catalogue import Catalogue
-from trustveil.wire.requests import traced
+from trustveil.transport.requests import traced
 
 _SUGGESTIONS = 20
 _RECOMMENDATIONS = 5

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 
-from trustveil.ordered import among
+from trustveil.arrays.lookup import among
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.privacy.decoys import cell_keys
-from trustveil.rows import Bools, Floats, Ints, Rows, Scale
 
 KNOWN_ITEMS = 8
 _MOST_RATING_VALUES = 21

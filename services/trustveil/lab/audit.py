@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from trustveil.arrays.rows import Rows, Scale
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
-from trustveil.files.database import Database
 from trustveil.lab import attacks
 from trustveil.lab.runs import PEERS
-from trustveil.lab.runs.crowd import disguise_apart
+from trustveil.lab.runs.network import disguise_apart
 from trustveil.peer.sharing.archive import BASE, Archive
 from trustveil.privacy.decoys import FEWEST_USERS
 from trustveil.privacy.disguise import SMALLEST_BATCH, DisguiseSettings, disguise
-from trustveil.progress import Progress, no_progress
-from trustveil.rows import Rows, Scale
+from trustveil.storage.database import Database
 
 QUERIES = 10
 
@@ -173,7 +173,7 @@ def _repeated_queries(
     with tempfile.TemporaryDirectory() as folder:
         for query in range(QUERIES):
             so_far = truth.where(arrival <= query)
-            with closing(Database(Path(folder, "rows.sqlite"), 1)) as database:
+            with closing(Database.create(Path(folder, "rows.sqlite"))) as database:
                 archive = Archive(database)
                 before = archive.rows_of(slots, BASE, truth.item_count)
                 archive.extend(

@@ -4,9 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Ints, Rows, Scale
 from trustveil.privacy.zscores import zscores
-from trustveil.recommend.answers import Predictions, Profiles, Rankings, best_unrated
-from trustveil.rows import Floats, Ints, Rows, Scale
+from trustveil.recommend.answers import (
+    Predictions,
+    Profiles,
+    RankingRequest,
+    Rankings,
+    best_allowed,
+)
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,9 @@ class Baseline:
             values = own.means(self.mean)[rows] + own.deviations()[rows] * values
         return Predictions(np.clip(values, self.scale.low, self.scale.high), self.counts[items])
 
-    def recommend(self, profiles: Profiles, count: int, reasons: int = 0) -> Rankings:
-        scores = np.tile(self.counts.astype(np.float32), (len(profiles.slots), 1))
-        return Rankings(*best_unrated(scores, profiles.ratings, count))
+    def recommend(self, request: RankingRequest) -> Rankings:
+        scores = np.tile(self.counts.astype(np.float32), (len(request.profiles.slots), 1))
+        return Rankings(*best_allowed(scores, request))
 
 
 def item_mean(train: Rows, scale: Scale) -> Baseline:

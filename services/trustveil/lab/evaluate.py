@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from trustveil.arrays.rows import Rows, Scale
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs import model, neighbours, trust
-from trustveil.lab.runs.crowd import Crowd
+from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.lab.splits import Split
-from trustveil.progress import Progress, no_progress
-from trustveil.recommend.answers import Profiles, Recommender
-from trustveil.rows import Rows, Scale
-from trustveil.settings import Settings
+from trustveil.recommend.answers import Profiles, RankingRequest, Recommender
+from trustveil.recommend.settings import Settings
 
 ENGINES: dict[str, Callable[[Rows, Scale, Settings, np.random.Generator, bool], Recommender]] = {
     "model": model.fit,
@@ -123,7 +123,7 @@ def _methods(
     yield engine, ENGINES[engine](train, scale, settings, rng, True)
     yield "no_privacy", ENGINES[engine](train, scale, settings, rng, False)
     if engine != "model":
-        seen = Crowd.disguised(train, scale, settings.disguise, rng).rows
+        seen = SimulatedNetwork.disguised(train, scale, settings.disguise, rng).rows
         yield "disguised_item_mean", baselines.item_mean_zscore(train, scale, seen)
     yield "item_mean", baselines.item_mean(train, scale)
     yield "user_mean", baselines.user_mean(train, scale)
@@ -133,4 +133,5 @@ def _methods(
 def _notes(recommender: Recommender, split: Split) -> tuple[str, ...]:
     """What the engine would tell a user, such as that there were too few people to train on."""
     slots = np.array([split.train.sizes.argmax()])
-    return recommender.recommend(Profiles(slots, split.train.take(slots)), 1).provenance.notes
+    request = RankingRequest(Profiles(slots, split.train.take(slots)), 1)
+    return recommender.recommend(request).provenance.notes

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.lab.splits import Split
-from trustveil.recommend.answers import NO_ITEM, Predictions, Profiles, Recommender
-from trustveil.rows import Bools, Floats, Ints, Rows, Scale
+from trustveil.recommend.answers import NO_ITEM, Predictions, Profiles, RankingRequest, Recommender
 
 HEAD_SHARE = 0.2
 """The long tail is every item outside this share of the most rated ones."""
@@ -90,7 +90,7 @@ def ranking(
     users = np.flatnonzero(favourites.sizes)
     lists = np.full((len(train), count), NO_ITEM)
     for profiles in _blocks(train, users):
-        items = recommender.recommend(profiles, count).items
+        items = recommender.recommend(RankingRequest(profiles, count)).items
         lists[profiles.slots, : items.shape[1]] = items
     return score_lists(lists[users], favourites.take(users), long_tail(train))
 

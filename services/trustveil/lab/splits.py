@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from trustveil.arrays.rows import Bools, Ints, Rows, Scale
 from trustveil.errors import InvalidInput
-from trustveil.files.ratings import Ratings
-from trustveil.rows import Bools, Ints, Rows, Scale
+from trustveil.formats.ratings import Ratings
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs import trust
-from trustveil.lab.runs.crowd import Crowd
+from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.lab.splits import Split
 from trustveil.privacy.disguise import DisguiseSettings
-from trustveil.recommend.trust import TrustSettings
+from trustveil.recommend.rows.trust import TrustSettings
 
 GAUSSIAN = {"theta": 0.0}
 UNIFORM = {"theta": 1.0}
@@ -43,7 +43,7 @@ def run_trial(
     """Mean errors over `draws` disguises. All of `trusts` must agree on `refined`."""
     errors = []
     for _ in range(draws if disguise else 1):
-        crowd = Crowd.disguised(
+        crowd = SimulatedNetwork.disguised(
             split.train, split.scale, disguise or DisguiseSettings(), rng, disguise is not None
         )
         lists = trust.shake_hands(crowd, max(trusts, key=lambda settings: settings.trustees))

@@ -1,7 +1,7 @@
 """Words and figures that several reports on ratings share."""
 
-from trustveil.lab.report import Table
-from trustveil.rows import Scale
+from trustveil.arrays.rows import Scale
+from trustveil.reports import Table
 
 PAPER_MAE = 0.7994
 """What the trust paper reports on MovieLens 100K with its disguise."""

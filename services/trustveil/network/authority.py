@@ -11,8 +11,6 @@ from typing import Self
 from pydantic import ConfigDict, Field
 
 from trustveil.errors import Conflict, InvalidInput
-from trustveil.files.durable import make_private_folder
-from trustveil.files.records import Record
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import (
     CERTIFICATE_LIFETIME,
@@ -24,6 +22,8 @@ from trustveil.network.certificates import (
 from trustveil.network.directory import Directory, seal
 from trustveil.network.identity import Identity
 from trustveil.network.roster import SERVICE_ROLES, Address, Member, Name, Role, Roster
+from trustveil.storage.atomic import make_private_folder
+from trustveil.storage.records import Record
 
 _GROUPED_ROLES = (Role.PEER, Role.SUPERPEER)
 

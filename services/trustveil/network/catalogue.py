@@ -1,15 +1,16 @@
 """The public list of items. It only grows, so an item's position never changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
+from trustveil.arrays.rows import Floats, Ints, Scale
+from trustveil.common.validation import plain_id
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded
-from trustveil.files.records import Record
-from trustveil.rows import Floats, Ints, Scale
-from trustveil.validation import plain_id
+from trustveil.storage.records import Record
 
 MAX_ITEMS = 500_000
 NOT_LISTED = -1
@@ -22,6 +23,8 @@ class Catalogue(Record):
     titles: tuple[str, ...] = ()
     """One for each item, empty where it has none."""
     published_popularity: tuple[float | None, ...] = ()
+    attributes: dict[str, tuple[tuple[str, ...], ...]] = Field(default_factory=dict)
+    """For each public attribute, such as genres, every item's values."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -47,6 +50,7 @@ class Catalogue(Record):
         titles: Sequence[str] | None = None,
         popularity: Sequence[float | None] | None = None,
         scale: Scale | None = None,
+        attributes: Mapping[str, Sequence[Sequence[str]]] | None = None,
     ) -> Self:
         """The next version. Items already listed keep their place and take any new details."""
         items, scale = list(map(plain_id, items)), scale or self.scale
@@ -65,10 +69,15 @@ class Catalogue(Record):
         if popularity is not None:
             given = zip(items, popularity, strict=True)
             weight_of |= {item: weight for item, weight in given if weight is not None}
+        values_of = {n: dict(zip(self.items, v, strict=True)) for n, v in self.attributes.items()}
+        for name, column in (attributes or {}).items():
+            cells = zip(items, column, strict=True)
+            values_of.setdefault(name, {}).update({i: tuple(v) for i, v in cells if v})
         return type(self)(
             version=self.version + 1,
             scale=scale,
             items=listed,
             titles=tuple(title_of.get(item, "") for item in listed),
             published_popularity=tuple(map(weight_of.get, listed)),
+            attributes={n: tuple(v.get(i, ()) for i in listed) for n, v in values_of.items()},
         )

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from trustveil.errors import InvalidInput
-from trustveil.files.records import Record
 from trustveil.network.roster import SERVICE_ROLES, Role, check_name, split_address, tls_name
+from trustveil.storage.records import Record
 
 CERTIFICATE_LIFETIME = timedelta(days=365)
 AUTHORITY_LIFETIME = timedelta(days=20 * 365)

@@ -6,10 +6,10 @@ from typing import Any
 import tomli_w
 from pydantic import Field
 
-from trustveil.files.durable import write_atomic
-from trustveil.files.text import read_toml
+from trustveil.common.validation import Validated
+from trustveil.formats.text import read_toml
 from trustveil.network.identity import IDENTITY_FILE
-from trustveil.validation import Validated
+from trustveil.storage.atomic import write_atomic
 
 CONFIG_FILE = "config.toml"
 PATIENCE_SECONDS = 4.0

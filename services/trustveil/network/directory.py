@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from trustveil.errors import InvalidInput, LimitExceeded
-from trustveil.files.durable import write_atomic
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import Issuer, is_signed_by
 from trustveil.network.roster import Roster
+from trustveil.storage.atomic import write_atomic
 
 MAX_DOCUMENT_BYTES = 15 * 2**20
 Document = TypeVar("Document", Roster, Catalogue)

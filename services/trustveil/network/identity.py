@@ -4,9 +4,9 @@ from functools import cached_property
 
 from pydantic import Field
 
-from trustveil.files.records import Record
 from trustveil.network.certificates import Holder
 from trustveil.network.roster import Endpoint
+from trustveil.storage.records import Record
 
 IDENTITY_FILE = "identity.json"
 

@@ -13,8 +13,6 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from trustveil.errors import Conflict, InvalidInput, NotFound, Refused
-from trustveil.files.durable import make_private_folder
-from trustveil.files.records import Record
 from trustveil.network import certificates
 from trustveil.network.authority import Authority, Invite, JoinRequest
 from trustveil.network.certificates import Holder, Issuer
@@ -22,6 +20,8 @@ from trustveil.network.config import CONFIG_FILE, write_config
 from trustveil.network.directory import Directory
 from trustveil.network.identity import IDENTITY_FILE, Credential, MemberIdentity
 from trustveil.network.roster import SERVICE_ROLES, Endpoint, Role, check_name, split_address
+from trustveil.storage.atomic import make_private_folder
+from trustveil.storage.records import Record
 
 OPERATOR_FILE = "operator.json"
 """The operator's credential: in operator/, and a copy in the dashboard's folder."""

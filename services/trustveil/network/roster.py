@@ -10,9 +10,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from trustveil.common.validation import Validated
 from trustveil.errors import InvalidInput, NotFound
-from trustveil.files.records import Record
-from trustveil.validation import Validated
+from trustveil.storage.records import Record
 
 TLS_DOMAIN = "trustveil.internal"
 EVERYONE = "*"
@@ -28,6 +28,14 @@ class Role(StrEnum):
     ADMIN = "admin"
     OPERATOR = "operator"
     APPLICATION = "application"
+
+
+class Scope(StrEnum):
+    """What an application may do. Each includes those before it."""
+
+    RECOMMEND = "recommend"
+    WRITE = "write"
+    ADMIN = "admin"
 
 
 SERVICE_ROLES = frozenset({Role.PEER, Role.SUPERPEER, Role.OWNER, Role.DASHBOARD})

@@ -1,8 +1,8 @@
 """Each table's levels, and which recipient holds which."""
 
 from trustveil.errors import NotFound, listed
-from trustveil.files.database import Database
 from trustveil.owner.store import StoredTable
+from trustveil.storage.database import Database
 from trustveil.tables.levels import Level
 
 _SCHEMA = """
@@ -21,7 +21,7 @@ CREATE TABLE IF NOT EXISTS grants (
 class Grants:
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.define(_SCHEMA)
+        database.migrate("grants", [_SCHEMA])
 
     def levels(self, table: StoredTable) -> dict[str, Level]:
         """The most trusted first."""

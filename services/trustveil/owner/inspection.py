@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from trustveil.common.progress import Progress
 from trustveil.errors import NotReady
-from trustveil.owner.desk import Desk
+from trustveil.owner.releases import ReleaseService
 from trustveil.owner.store import StoredTable
 from trustveil.privacy.randomness import secure_generator
-from trustveil.progress import Progress
 from trustveil.tables.audit import LevelCopy, TableAudit, audit_copies
 from trustveil.tables.cells import plain
 from trustveil.tables.findings import level_figures
@@ -29,9 +29,9 @@ class Preview:
     notes: tuple[str, ...]
 
 
-def preview(desk: Desk, name: str, rows: int) -> Preview:
-    with desk.store.lock(name):
-        table, release, levels = _drawn(desk, name)
+def preview(releases: ReleaseService, name: str, rows: int) -> Preview:
+    with releases.store.lock(name):
+        table, release, levels = _drawn(releases, name)
         width = len(table.policy.released) * (len(levels) + 1)
         rows = max(min(rows, _MOST_ROWS, _MOST_CELLS // width), 1)
         return Preview(
@@ -44,10 +44,10 @@ def preview(desk: Desk, name: str, rows: int) -> Preview:
         )
 
 
-def audit(desk: Desk, name: str, progress: Progress) -> TableAudit:
+def audit(releases: ReleaseService, name: str, progress: Progress) -> TableAudit:
     rng = secure_generator()
-    with desk.store.lock(name):
-        table, release, levels = _drawn(desk, name)
+    with releases.store.lock(name):
+        table, release, levels = _drawn(releases, name)
         if not levels:
             raise NotReady(f"{name} has no level to audit; grant one, or name some in its policy")
         # The attacks join copies row by row, so they use the batches that every level has.
@@ -71,11 +71,11 @@ def audit(desk: Desk, name: str, progress: Progress) -> TableAudit:
     )
 
 
-def _drawn(desk: Desk, name: str) -> tuple[StoredTable, Release, dict[str, Level]]:
-    table = desk.store.get(name)
-    release, levels = desk.store.open(table), desk.grants.levels(table)
+def _drawn(releases: ReleaseService, name: str) -> tuple[StoredTable, Release, dict[str, Level]]:
+    table = releases.store.get(name)
+    release, levels = releases.store.open(table), releases.grants.levels(table)
     for level in levels.values():
-        desk.draw(release, level)
+        releases.draw(release, level)
     return table, release, levels
 
 

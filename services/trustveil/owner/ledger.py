@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from trustveil.errors import NotFound, TrustveilError
-from trustveil.files.database import Database
+from trustveil.storage.database import Database
 from trustveil.tables.records import LedgerEntry
 
 _SCHEMA = """
@@ -22,7 +22,7 @@ _LONGEST_DETAIL = 1000
 
 
 @dataclass(frozen=True)
-class Act:
+class LedgerContext:
     """Who asks for what. Its texts come from the wire, and may name nothing that exists."""
 
     verb: str
@@ -31,16 +31,16 @@ class Act:
     recipient: str = ""
     level: str = ""
 
-    def at(self, level: str) -> "Act":
+    def at(self, level: str) -> "LedgerContext":
         return replace(self, level=level)
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.define(_SCHEMA)
+        database.migrate("ledger", [_SCHEMA])
 
-    def write(self, act: Act, event: str, detail: str = "") -> None:
+    def write(self, act: LedgerContext, event: str, detail: str = "") -> None:
         """Part of the current transaction, if any: an act and its entry stand or fall together."""
         names = [text[:_LONGEST_NAME] for text in (act.table, act.caller, act.recipient, act.level)]
         time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -51,11 +51,13 @@ class Ledger:
                 (*names, time, event, detail[:_LONGEST_DETAIL]),
             )
 
-    def refuse(self, act: Act, reason: object) -> None:
+    def refuse(self, act: LedgerContext, reason: object) -> None:
         self.write(act, "refuse", f"{act.verb}: {reason}")
 
     @contextmanager
-    def refusals(self, act: Act, unquoted: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    def refusals(
+        self, act: LedgerContext, unquoted: tuple[type[Exception], ...] = ()
+    ) -> Iterator[None]:
         """Record a refusal made inside. The text of an `unquoted` error may hold cell values."""
         try:
             yield

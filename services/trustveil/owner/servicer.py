@@ -9,20 +9,20 @@ import pyarrow as pa
 from google.protobuf.message import Message
 from pydantic import TypeAdapter, ValidationError
 
+from trustveil.common.progress import Progress
 from trustveil.errors import InvalidInput, LimitExceeded, TrustveilError
 from trustveil.network.certificates import Holder
 from trustveil.network.roster import Role
 from trustveil.owner import inspection
-from trustveil.owner.desk import Desk
-from trustveil.owner.intake import Intake
-from trustveil.owner.ledger import Act
-from trustveil.progress import Progress
+from trustveil.owner.ingestion import Ingestion
+from trustveil.owner.ledger import LedgerContext
+from trustveil.owner.releases import ReleaseService
+from trustveil.runtime.server import Call, allow
 from trustveil.tables.cells import value_type, whole
 from trustveil.tables.policy import Policy
 from trustveil.tables.records import TableSummary
+from trustveil.transport.concurrency import with_progress
 from trustveil.wire import table_streams
-from trustveil.wire.concurrency import with_progress
-from trustveil.wire.server import Call, allow
 from trustveil.wire.v1 import common_pb2
 from trustveil.wire.v1 import owner_pb2 as pb
 
@@ -33,15 +33,17 @@ _OBJECT = TypeAdapter(dict[str, Any])
 
 
 class OwnerServicer:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._intake = Intake(desk)
+    def __init__(self, releases: ReleaseService) -> None:
+        self._releases = releases
+        self._ingestion = Ingestion(releases)
 
     @allow(Role.OPERATOR)
     def AddTable(
         self, parts: Iterator[pb.AddTableRequest], call: Call
     ) -> Iterator[pb.AddTableResponse]:
-        def add(act: Act, header: pb.Upload, rows: pa.Table, progress: Progress) -> TableSummary:
+        def add(
+            act: LedgerContext, header: pb.Upload, rows: pa.Table, progress: Progress
+        ) -> TableSummary:
             try:
                 policy = Policy.parse(_OBJECT.validate_json(header.policy), "the policy")
                 grids = _GRIDS.validate_json(header.hierarchies or "{}")
@@ -49,7 +51,7 @@ class OwnerServicer:
                 raise InvalidInput(
                     "`policy` must be a JSON object, and `hierarchies` one of rows of text"
                 ) from None
-            return self._intake.add(act, rows, policy, grids, header.allow_overlap, progress)
+            return self._ingestion.add(act, rows, policy, grids, header.allow_overlap, progress)
 
         return (pb.AddTableResponse(**part) for part in self._upload("add", parts, call, add))
 
@@ -57,15 +59,17 @@ class OwnerServicer:
     def AppendRows(
         self, parts: Iterator[pb.AppendRowsRequest], call: Call
     ) -> Iterator[pb.AppendRowsResponse]:
-        def append(act: Act, header: pb.Upload, rows: pa.Table, progress: Progress) -> TableSummary:
-            return self._intake.append(act, rows, header.allow_overlap, progress)
+        def append(
+            act: LedgerContext, header: pb.Upload, rows: pa.Table, progress: Progress
+        ) -> TableSummary:
+            return self._ingestion.append(act, rows, header.allow_overlap, progress)
 
         answers = self._upload("append", parts, call, append)
         return (pb.AppendRowsResponse(**part) for part in answers)
 
     @allow(Role.OPERATOR)
     def GetPolicy(self, request: pb.GetPolicyRequest, call: Call) -> pb.GetPolicyResponse:
-        store = self._desk.store
+        store = self._releases.store
         with store.lock(request.table):
             table = store.get(request.table)
             truth = store.open(table).batches[0].truth
@@ -78,12 +82,12 @@ class OwnerServicer:
 
     @allow(Role.OPERATOR)
     def ListTables(self, request: pb.ListTablesRequest, call: Call) -> pb.ListTablesResponse:
-        summaries = self._desk.summaries()
+        summaries = self._releases.summaries()
         return pb.ListTablesResponse(tables=[pb.TableSummary(**asdict(s)) for s in summaries])
 
     @allow(Role.OPERATOR)
     def PreviewTable(self, request: pb.PreviewTableRequest, call: Call) -> pb.PreviewTableResponse:
-        shown = inspection.preview(self._desk, request.table, request.rows)
+        shown = inspection.preview(self._releases, request.table, request.rows)
         levels = [
             pb.LevelPreview(figures=pb.LevelFigures(**asdict(figures)), data=_packed(rows))
             for figures, rows in shown.levels
@@ -95,7 +99,7 @@ class OwnerServicer:
         self, request: pb.AuditTableRequest, call: Call
     ) -> Iterator[pb.AuditTableResponse]:
         for step in with_progress(
-            lambda report: inspection.audit(self._desk, request.table, report)
+            lambda report: inspection.audit(self._releases, request.table, report)
         ):
             if isinstance(step, common_pb2.Progress):
                 yield pb.AuditTableResponse(progress=step)
@@ -104,38 +108,42 @@ class OwnerServicer:
 
     @allow(Role.OPERATOR)
     def GrantTable(self, request: pb.GrantTableRequest, call: Call) -> pb.GrantTableResponse:
-        act = Act("grant", request.table, call.caller.name, request.recipient, request.level)
+        act = LedgerContext(
+            "grant", request.table, call.caller.name, request.recipient, request.level
+        )
         settings = {f.name: value for f, value in request.ListFields() if f.has_presence}
-        level, notes = self._desk.grant(act, settings)
+        level, notes = self._releases.grant(act, settings)
         return pb.GrantTableResponse(level=pb.TrustLevel(**asdict(level)), notes=notes)
 
     @allow(Role.OPERATOR)
     def WithdrawGrant(
         self, request: pb.WithdrawGrantRequest, call: Call
     ) -> pb.WithdrawGrantResponse:
-        self._desk.withdraw(Act("withdraw", request.table, call.caller.name, request.recipient))
+        self._releases.withdraw(
+            LedgerContext("withdraw", request.table, call.caller.name, request.recipient)
+        )
         return pb.WithdrawGrantResponse()
 
     @allow(Role.OPERATOR)
     def ReadLedger(
         self, request: pb.ReadLedgerRequest, call: Call
     ) -> Iterator[pb.ReadLedgerResponse]:
-        for page in self._desk.ledger.pages(request.table):
+        for page in self._releases.ledger.pages(request.table):
             yield pb.ReadLedgerResponse(entries=[pb.LedgerEntry(**asdict(e)) for e in page])
 
     @allow(Role.OPERATOR)
     def RemoveTable(self, request: pb.RemoveTableRequest, call: Call) -> pb.RemoveTableResponse:
-        self._intake.remove(Act("remove", request.table, call.caller.name))
+        self._ingestion.remove(LedgerContext("remove", request.table, call.caller.name))
         return pb.RemoveTableResponse()
 
     @allow(Role.RECIPIENT)
     def ListOffers(self, request: pb.ListOffersRequest, call: Call) -> pb.ListOffersResponse:
-        offers = self._desk.offers(call.caller.name)
+        offers = self._releases.offers(call.caller.name)
         return pb.ListOffersResponse(offers=[pb.Offer(**asdict(offer)) for offer in offers])
 
     @allow(Role.RECIPIENT)
     def FetchCopy(self, request: pb.FetchCopyRequest, call: Call) -> Iterator[pb.FetchCopyResponse]:
-        manifest, pieces = self._desk.release(_fetching(request, call.caller))
+        manifest, pieces = self._releases.release(_fetching(request, call.caller))
         yield pb.FetchCopyResponse(manifest=pb.Manifest(**asdict(manifest)))
         for data in table_streams.encode(pieces):
             yield pb.FetchCopyResponse(data=data)
@@ -145,23 +153,23 @@ class OwnerServicer:
     ) -> None:
         """Put in the ledger a caller whom the gate turned away, such as a revoked recipient."""
         if isinstance(request, pb.FetchCopyRequest):
-            self._desk.ledger.refuse(_fetching(request, caller), refusal)
+            self._releases.ledger.refuse(_fetching(request, caller), refusal)
         elif table := getattr(request, "table", ""):
-            self._desk.ledger.refuse(Act(method, table, caller.name), refusal)
+            self._releases.ledger.refuse(LedgerContext(method, table, caller.name), refusal)
 
     def _upload(
         self,
         verb: str,
         parts: Parts,
         call: Call,
-        take: Callable[[Act, pb.Upload, pa.Table, Progress], TableSummary],
+        take: Callable[[LedgerContext, pb.Upload, pa.Table, Progress], TableSummary],
     ) -> Iterator[dict[str, Any]]:
         first = next(parts, None)
         if first is None or not first.HasField("header"):
             raise InvalidInput("an upload begins with its header")
         header = first.header
-        act = Act(verb, header.table, call.caller.name)
-        with self._desk.ledger.refusals(act, unquoted=(InvalidInput,)):
+        act = LedgerContext(verb, header.table, call.caller.name)
+        with self._releases.ledger.refusals(act, unquoted=(InvalidInput,)):
             rows = table_streams.stream(_limited(parts)).read_all()
             if len(rows) != header.rows:
                 raise InvalidInput(f"{len(rows):,} of {header.rows:,} rows arrived; try again")
@@ -172,8 +180,8 @@ class OwnerServicer:
                     yield {"table": asdict(step)}
 
 
-def _fetching(request: pb.FetchCopyRequest, caller: Holder) -> Act:
-    return Act("fetch", request.table, caller.name, caller.name, request.level)
+def _fetching(request: pb.FetchCopyRequest, caller: Holder) -> LedgerContext:
+    return LedgerContext("fetch", request.table, caller.name, caller.name, request.level)
 
 
 def _limited(parts: Parts) -> Iterator[bytes]:

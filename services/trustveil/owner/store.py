@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -14,8 +15,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trustveil.errors import NotFound
-from trustveil.files.database import Database
-from trustveil.owner.shelf import Content, Shelf
+from trustveil.storage.blobs import BlobStore, Content
+from trustveil.storage.database import Database
 from trustveil.tables.batch import Batch
 from trustveil.tables.generalisation import Ladder
 from trustveil.tables.numeric import NumericModel
@@ -23,7 +24,6 @@ from trustveil.tables.overlap import Fingerprints
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import Release
 
-_FORMAT = 1
 # A removed table keeps its row, with no policy, and its batches keep only their guard.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS tables (
@@ -66,10 +66,10 @@ class Guard:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.database = Database(folder / "owner.db", _FORMAT)
-        self.database.define(_SCHEMA)
-        self._shelf = Shelf(folder / "tables")
-        self._shelf.sweep({file for (file,) in self.database.query("SELECT file FROM parts")})
+        self.database = Database(folder / "owner.db")
+        self._blobs = BlobStore(folder / "tables")
+        self.database.migrate("tables", [_SCHEMA, self._add_checksums])
+        self._blobs.sweep({file for (file,) in self.database.query("SELECT file FROM parts")})
         self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._locks_lock = threading.Lock()
         with self.database.transaction() as sql:
@@ -116,7 +116,7 @@ class Store:
         model = files[min(files)].get("numeric")
         return Release(
             table.policy,
-            NumericModel(**self._shelf.arrays(model)) if model else None,
+            NumericModel(**self._blobs.arrays(model)) if model else None,
             tuple(self._open_batch(batch, parts) for batch, parts in files.items()),
         )
 
@@ -125,7 +125,7 @@ class Store:
             f"SELECT table_id, name, released, policy IS NULL, file FROM {_PARTS} "
             "WHERE kind = 'guard' ORDER BY batch"
         ):
-            packed = self._shelf.table(file)
+            packed = self._blobs.table(file)
             prints = {key: packed[key][0].values.to_numpy() for key in packed.column_names}
             yield Guard(id_, name, bool(released), bool(removed), prints)
 
@@ -150,11 +150,11 @@ class Store:
         files: dict[str, str] = {}
         try:
             for kind, content in parts.items():
-                files[kind] = self._shelf.put(content)
+                files[kind] = self._blobs.put(content)
             yield files
         except Exception:
             named = {file for (file,) in self.database.query("SELECT file FROM parts")}
-            self._shelf.discard(set(files.values()) - named)
+            self._blobs.discard(set(files.values()) - named)
             raise
 
     def insert_table(self, name: str, policy: Policy, notes: Sequence[str]) -> StoredTable:
@@ -185,40 +185,44 @@ class Store:
             self._discard_parts("table_id = ? AND kind != 'guard'", table.id)
             sql.execute("UPDATE tables SET policy = NULL, notes = NULL WHERE id = ?", [table.id])
 
+    def _add_checksums(self, sql: sqlite3.Connection) -> None:
+        for (file,) in sql.execute("SELECT file FROM parts").fetchall():
+            sql.execute("UPDATE parts SET file = ? WHERE file = ?", [self._blobs.adopt(file), file])
+
     def _discard_parts(self, condition: str, value: object) -> None:
         with self.database.transaction() as sql:
             files = sql.execute(f"SELECT file FROM {_PARTS} WHERE {condition}", [value]).fetchall()
             sql.executemany("DELETE FROM parts WHERE file = ?", files)
             if files:
-                self.database.after_commit(lambda: self._shelf.discard(file for (file,) in files))
+                self.database.after_commit(lambda: self._blobs.discard(file for (file,) in files))
                 self.database.after_commit(self.database.purge_log)
 
     def _open_batch(self, batch: int, files: Mapping[str, str]) -> Batch:
-        shelf = self._shelf
+        blobs = self._blobs
         return Batch(
-            shelf.table(files["truth"]),
-            shelf.table(files["people"]) if "people" in files else pa.table({}),
-            shelf.array(files["scores"]),
-            Ladder.from_arrays(shelf.arrays(files["ladder"])) if "ladder" in files else None,
-            _Draws(self.database, shelf, batch, "noise"),
-            _Draws(self.database, shelf, batch, "replacement"),
+            blobs.table(files["truth"]),
+            blobs.table(files["people"]) if "people" in files else pa.table({}),
+            blobs.array(files["scores"]),
+            Ladder.from_arrays(blobs.arrays(files["ladder"])) if "ladder" in files else None,
+            _Draws(self.database, blobs, batch, "noise"),
+            _Draws(self.database, blobs, batch, "replacement"),
         )
 
 
 class _Draws(MutableMapping[float, NDArray[Any]]):
     """One batch's draws of one kind, by level. An entry is on disk once set, and is for ever."""
 
-    def __init__(self, database: Database, shelf: Shelf, batch: int, kind: str) -> None:
-        self._database, self._shelf, self._key = database, shelf, (batch, kind)
+    def __init__(self, database: Database, blobs: BlobStore, batch: int, kind: str) -> None:
+        self._database, self._blobs, self._key = database, blobs, (batch, kind)
         self._files: dict[float, str] = dict(
             database.query("SELECT level, file FROM parts WHERE batch = ? AND kind = ?", self._key)
         )
 
     def __getitem__(self, level: float) -> NDArray[Any]:
-        return self._shelf.array(self._files[level])
+        return self._blobs.array(self._files[level])
 
     def __setitem__(self, level: float, draw: NDArray[Any]) -> None:
-        file = self._shelf.put(draw)
+        file = self._blobs.put(draw)
         with self._database.transaction() as sql:
             sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", (*self._key, level, file))
         self._files[level] = file

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from trustveil.arrays.rows import Ints, Scale
 from trustveil.network.catalogue import NOT_LISTED
 from trustveil.peer.store import RatingStore
-from trustveil.recommend.answers import STRANGER, Predictions, Profiles, Provenance, Recommender
-from trustveil.rows import Ints, Scale
+from trustveil.recommend.answers import UNKNOWN_USER, Predictions, Profiles, Provenance, Recommender
 
 USERS_IN_A_BLOCK = 4096
 
@@ -27,5 +27,5 @@ def predict(
             answer = engine.predict(profiles, rows[listed] - start, items[listed])
             values[listed], support[listed] = answer.values, answer.support
             provenances.append(answer.provenance)
-    support[slots[rows] == STRANGER] = 0
+    support[slots[rows] == UNKNOWN_USER] = 0
     return Predictions(values.clip(scale.low, scale.high), support, Provenance.combine(provenances))

@@ -7,9 +7,9 @@ from trustveil.peer.engines.neighbours import NeighboursEngine
 from trustveil.peer.engines.trust import TrustEngine
 from trustveil.peer.servicer import PeerServicer
 from trustveil.peer.store import RatingStore, open_database
-from trustveil.settings import Settings
-from trustveil.wire.node import Node
-from trustveil.wire.server import Server
+from trustveil.recommend.settings import Settings
+from trustveil.runtime.node import Node
+from trustveil.runtime.server import Server
 from trustveil.wire.v1 import peer_pb2
 
 

@@ -9,11 +9,11 @@ from trustveil.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from trustveil.network.roster import Role
 from trustveil.peer import answering
 from trustveil.peer.engines.base import Engine, Peer, TrainReport
-from trustveil.recommend.answers import NO_ITEM, STRANGER, Profiles, Rankings
+from trustveil.recommend.answers import NO_ITEM, UNKNOWN_USER, Profiles, RankingRequest, Rankings
+from trustveil.runtime.server import Call, allow
+from trustveil.transport.concurrency import with_progress
 from trustveil.wire.answers import pack_pairs, pack_provenance, unpack_pairs
 from trustveil.wire.arrays import pack, unpack
-from trustveil.wire.concurrency import with_progress
-from trustveil.wire.server import Call, allow
 from trustveil.wire.v1 import peer_pb2 as pb
 
 DEFAULT_ENGINE = "model"
@@ -36,7 +36,7 @@ class PeerServicer:
 
     @_own
     def Locate(self, request: pb.LocateRequest, call: Call) -> pb.LocateResponse:
-        held = (self._users.slots_of(request.users) != STRANGER).tolist()
+        held = (self._users.slots_of(request.users) != UNKNOWN_USER).tolist()
         scale = self._node.catalogue.scale
         return pb.LocateResponse(
             held=held,
@@ -133,7 +133,9 @@ class PeerServicer:
             raise LimitExceeded(f"a recommendation names at most {MAX_REASONS} reasons")
         engine, count = self._engine(request.engine), _count(request.count)
         slots = np.array([self._users.slot_of(request.user)])
-        ranked = engine.recommend(Profiles(slots, self._store.rows(slots)), count, request.reasons)
+        ranked = engine.recommend(
+            RankingRequest(Profiles(slots, self._store.rows(slots)), count, request.reasons)
+        )
         ids, titles = self._node.catalogue.items, self._node.catalogue.titles
         response = pb.RecommendResponse(provenance=pack_provenance(ranked.provenance))
         scores = ranked.scores[0].tolist()
@@ -157,7 +159,9 @@ class PeerServicer:
         block = min(answering.USERS_IN_A_BLOCK, _PAIRS_IN_A_MESSAGE // count)
         for users in self._users.pages(block):
             slots = np.array(list(users.values()))
-            ranked = engine.recommend(Profiles(slots, self._store.rows(slots)), count)
+            ranked = engine.recommend(
+                RankingRequest(Profiles(slots, self._store.rows(slots)), count)
+            )
             yield self._ranked_block(list(users), ranked, total)
 
     def _ranked_block(

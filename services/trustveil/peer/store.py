@@ -10,15 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.common.validation import check_ids, plain_id
 from trustveil.errors import NotFound
-from trustveil.files.database import Database
 from trustveil.network.catalogue import NOT_LISTED, Catalogue
 from trustveil.network.directory import Directory
 from trustveil.peer.users import Choice, Share, Users
-from trustveil.rows import Floats, Ints, Rows
-from trustveil.validation import check_ids, plain_id
+from trustveil.storage.database import Database
 
-FORMAT_VERSION = 1
 Listener: TypeAlias = Callable[[Ints], None]
 _SCHEMA = """
 -- items and private hold int32 catalogue positions, ratings float32.
@@ -48,7 +47,7 @@ class StoredRating:
 
 
 def open_database(folder: Path) -> Database:
-    return Database(folder / "peer.db", FORMAT_VERSION)
+    return Database(folder / "peer.db")
 
 
 class RatingStore:
@@ -59,7 +58,7 @@ class RatingStore:
         self._forget_listeners: list[Listener] = []
         self._adopted_version = -1
         self.users = Users(database)
-        database.define(_SCHEMA)
+        database.migrate("ratings", [_SCHEMA])
         directory.on_change(self.adopt_newly_listed)
 
     def on_change(self, listener: Listener) -> None:

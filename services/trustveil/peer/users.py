@@ -10,11 +10,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from trustveil.arrays.rows import Ints
+from trustveil.common.validation import check_ids, plain_id
 from trustveil.errors import NotFound
-from trustveil.files.database import Database
-from trustveil.recommend.answers import STRANGER
-from trustveil.rows import Ints
-from trustveil.validation import check_ids, plain_id
+from trustveil.recommend.answers import UNKNOWN_USER
+from trustveil.storage.database import Database
 
 Share: TypeAlias = Literal["rows", "sums", "none"]
 
@@ -47,7 +47,7 @@ class Users:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.define(_SCHEMA)
+        database.migrate("users", [_SCHEMA])
         with database.transaction() as sql:
             if not sql.execute("SELECT 1 FROM id_key").fetchone():
                 sql.execute("INSERT INTO id_key VALUES (?)", [secrets.token_bytes(32)])
@@ -82,7 +82,7 @@ class Users:
         found = self._database.query(
             "SELECT coalesce(slot, ?) FROM json_each(?) AS asked"
             " LEFT JOIN users ON users.id = asked.value ORDER BY asked.key",
-            [STRANGER, json.dumps(list(map(plain_id, users)))],
+            [UNKNOWN_USER, json.dumps(list(map(plain_id, users)))],
         )
         return np.array(found, np.int64).reshape(-1)
 
@@ -104,12 +104,15 @@ class Users:
         check_ids("user", users)
         with self._database.transaction() as sql:
             slots = self.slots_of(users)
-            if STRANGER not in slots:
+            if UNKNOWN_USER not in slots:
                 return slots
             sql.executemany(
                 "INSERT INTO users (id_hash, id) VALUES (?, ?)"
                 " ON CONFLICT (id_hash) DO UPDATE SET id = excluded.id",
-                ((self._hash(user), plain_id(user)) for user in compress(users, slots == STRANGER)),
+                (
+                    (self._hash(user), plain_id(user))
+                    for user in compress(users, slots == UNKNOWN_USER)
+                ),
             )
             return self.slots_of(users)
 

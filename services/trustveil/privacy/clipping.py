@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from trustveil.rows import Floats, Rows
+from trustveil.arrays.rows import Floats, Rows
 
 UNIT = 2**28
 _FACTOR_UNIT = 2**14

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from trustveil.arrays.lookup import among
+from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.errors import NotReady
-from trustveil.ordered import among
-from trustveil.rows import Floats, Ints, Rows
 
 FEWEST_USERS = 20
 """With fewer, a node's own counts would draw decoys mostly from a handful of people's ratings."""

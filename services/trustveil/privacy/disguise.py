@@ -12,12 +12,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from trustveil.ordered import among
+from trustveil.arrays.lookup import among
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
+from trustveil.common.validation import Validated
 from trustveil.privacy.decoys import cell_keys, decoy_weights, draw_by_kind, own_popularity
 from trustveil.privacy.obfuscation import Policy, obfuscate
 from trustveil.privacy.zscores import zscores
-from trustveil.rows import Bools, Floats, Ints, Rows, Scale
-from trustveil.validation import Validated
 
 SMALLEST_BATCH = 5
 """New ratings wait until there are this many, so that a row's growth does not point at one."""

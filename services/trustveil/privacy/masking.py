@@ -14,11 +14,11 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
+from trustveil.arrays.rows import Floats
 from trustveil.errors import Conflict, Refused
 from trustveil.privacy.accounting import deviation_of
 from trustveil.privacy.clipping import UNIT
 from trustveil.privacy.randomness import keyed_generator
-from trustveil.rows import Floats
 
 Share: TypeAlias = NDArray[np.uint64]
 

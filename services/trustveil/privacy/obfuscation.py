@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from trustveil.rows import Floats, Rows, Scale
+from trustveil.arrays.rows import Floats, Rows, Scale
 
 Policy: TypeAlias = Literal["positive", "negative", "neutral", "random", "distribution"]
 

@@ -1,14 +1,15 @@
 """What every engine is asked and what it answers, across the network or in the lab."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
 
-from trustveil.rows import Floats, Ints, Rows
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows
 
-STRANGER = -1
+UNKNOWN_USER = -1
 """The slot of someone the node does not hold; their row is empty."""
 NO_ITEM = -1
 
@@ -20,6 +21,41 @@ class Profiles:
     slots: Ints
     """Each user's lasting number on their node; in the lab, their row in the training set."""
     ratings: Rows
+    events: Rows | None = None
+    """The strength of each user's unrated contacts with an item: 1 for one recent event."""
+
+    @cached_property
+    def history(self) -> Rows:
+        """Every item that each user has met. A rating counts as one event."""
+        rated = self.ratings.with_values(np.ones(len(self.ratings.items)))
+        if self.events is None or not len(self.events.items):
+            return rated
+        return Rows.from_cells(
+            np.concatenate((rated.row_of_cell, self.events.row_of_cell)),
+            np.concatenate((rated.items, self.events.items)),
+            np.concatenate((rated.values, self.events.values)),
+            len(rated),
+            rated.item_count,
+        )
+
+    def take(self, users: Ints) -> "Profiles":
+        events = None if self.events is None else self.events.take(users)
+        return Profiles(self.slots[users], self.ratings.take(users), events)
+
+
+@dataclass(frozen=True)
+class RankingRequest:
+    """Top-N lists for a block of users. Engines apply it through `best_allowed`."""
+
+    profiles: Profiles
+    count: int
+    reasons: int = 0
+    """How many of a user's own items to name for each entry, where the engine can."""
+    allowed: Bools | None = None
+    """Which catalogue positions may be listed; None allows all."""
+
+    def take(self, users: Ints) -> "RankingRequest":
+        return replace(self, profiles=self.profiles.take(users))
 
 
 @dataclass(frozen=True)
@@ -79,14 +115,19 @@ class Recommender(Protocol):
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:
         """Rate `items[k]` for the user in row `rows[k]` of `profiles`, inside the scale."""
 
-    def recommend(self, profiles: Profiles, count: int, reasons: int = 0) -> Rankings:
-        """Each user's best `count` unrated items, with up to `reasons` where it can name them."""
+    def recommend(self, request: RankingRequest) -> Rankings:
+        """Each user's best items among those that the request allows."""
 
 
-def best_unrated(scores: Floats, rated: Rows, count: int) -> tuple[Ints, Floats]:
-    """Each row's `count` highest-scoring items that are not in `rated`. Overwrites `scores`."""
-    scores[rated.row_of_cell, rated.items] = -np.inf
-    count = min(count, scores.shape[1])
+def best_allowed(scores: Floats, request: RankingRequest) -> tuple[Ints, Floats]:
+    """Each row's highest-scoring items that are allowed and new to it. Overwrites `scores`."""
+    seen = request.profiles.history
+    scores[seen.row_of_cell, seen.items] = -np.inf
+    if request.allowed is not None:
+        # The catalogue may have grown since the mask was made.
+        scores[:, len(request.allowed) :] = -np.inf
+        scores[:, np.flatnonzero(~request.allowed[: scores.shape[1]])] = -np.inf
+    count = min(request.count, scores.shape[1])
     rows = np.arange(len(scores))[:, None]
     best = np.argpartition(scores, -count, axis=1)[:, -count:]
     best = best[rows, np.lexsort((best, -scores[rows, best]))]

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows
 from trustveil.network.roster import Role
-from trustveil.recommend import neighbours
-from trustveil.recommend.evidence import ItemSummary, Panel
-from trustveil.recommend.neighbours import Neighbourhood
-from trustveil.recommend.shortlist import Shortlist
-from trustveil.rows import Rows
+from trustveil.recommend.rows import neighbours
+from trustveil.recommend.rows.evidence import DisguisedMatrix, ItemSummary
+from trustveil.recommend.rows.neighbours import Neighbourhood
+from trustveil.recommend.rows.shortlist import Shortlist
+from trustveil.runtime.node import Node
+from trustveil.runtime.server import Call, Server, allow
+from trustveil.transport.fan_out import FanOut
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import bounded, pack, unpack, unpack_indices
-from trustveil.wire.canvass import Canvass
 from trustveil.wire.neighbours import Query
-from trustveil.wire.node import Node
-from trustveil.wire.server import Call, Server, allow
 from trustveil.wire.v1 import neighbours_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage
 from trustveil.wire.v1.neighbours_pb2_grpc import MemberServiceStub
@@ -49,7 +49,7 @@ class GroupServicer:
             shown = query if member in granted else query.without_askers()
             return self._offer_of(member, shown, call.caller.name)
 
-        canvass = Canvass.of((member.name for member in members), ask)
+        canvass = FanOut.of((member.name for member in members), ask)
         panel, picks = _pooled(canvass.answers.values(), query)
         found = Neighbourhood.of(picks)
         summary = ItemSummary.total((o.summary for o in canvass.answers.values()), item_count)
@@ -66,7 +66,7 @@ class GroupServicer:
 
     def _offer_of(self, member: str, query: Query, asker: str) -> _Offer:
         request = pb.FindNearestRequest(query=query.pack(), asker=asker)
-        stub = self._node.links.stub(member, MemberServiceStub)
+        stub = self._node.channels.stub(member, MemberServiceStub)
         first, responses = streams.opened(
             stub.FindNearest(request, timeout=evidence.ANSWER_SECONDS)
         )
@@ -83,14 +83,14 @@ class GroupServicer:
         return _Offer(summary, Shortlist(users, weights), rows)
 
 
-def _page(panel: Panel, picks: Rows, query: Query) -> ItemPage:
+def _page(panel: DisguisedMatrix, picks: Rows, query: Query) -> ItemPage:
     if query.search.for_ranking:
         return evidence.pack_page(neighbours.local_choices(panel, picks)[None])
     scores, support = neighbours.local_opinions(panel, picks)
     return evidence.pack_page(scores[None], support)
 
 
-def _pooled(offers: Iterable[_Offer], query: Query) -> tuple[Panel, Rows]:
+def _pooled(offers: Iterable[_Offer], query: Query) -> tuple[DisguisedMatrix, Rows]:
     """All candidates' rows, and each asker's K nearest among them."""
     rows, lists = [Rows.empty(0, query.rows.item_count)], [Shortlist.empty(len(query.rows))]
     before = 0
@@ -100,4 +100,4 @@ def _pooled(offers: Iterable[_Offer], query: Query) -> tuple[Panel, Rows]:
             rows.append(offer.rows)
             before += len(offer.rows)
     picks = neighbours.group_picks(Shortlist.joined(lists), before, query.search)
-    return Panel(Rows.stack(rows)), picks
+    return DisguisedMatrix(Rows.stack(rows)), picks

@@ -1,8 +1,8 @@
 """Puts a super-peer together."""
 
+from trustveil.runtime.node import Node
+from trustveil.runtime.server import Server
 from trustveil.superpeer import neighbours, sums
-from trustveil.wire.node import Node
-from trustveil.wire.server import Server
 
 
 def mount(node: Node, server: Server) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.network.roster import Role
 from trustveil.privacy.masking import CHECK_WORDS
+from trustveil.runtime.node import Node
+from trustveil.runtime.server import Call, Server, allow
+from trustveil.transport.concurrency import fan_out
+from trustveil.transport.gossip import sync_with
 from trustveil.wire.arrays import pack
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.node import Node
-from trustveil.wire.server import Call, Server, allow
 from trustveil.wire.sums import MAX_SUM_SIZE, require_trainer, unpack_share
-from trustveil.wire.sync import sync_with
 from trustveil.wire.v1 import model_pb2 as pb
 from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
 
@@ -32,7 +32,7 @@ class SumServicer:
         if request.size > MAX_SUM_SIZE:
             raise LimitExceeded(f"a sum holds at most {MAX_SUM_SIZE:,} numbers")
         if not self._are_peers(request):
-            sync_with(call.caller.name, node.links, node.directory)
+            sync_with(call.caller.name, node.channels, node.directory)
         if not self._are_peers(request):
             raise InvalidInput("only the roster's peers can take part in a sum")
         total = np.zeros(request.size + CHECK_WORDS, np.uint64)
@@ -40,7 +40,7 @@ class SumServicer:
 
         def add(name: str) -> None:
             asked = pb.ContributeRequest(round=content, seal=request.seals[name])
-            answer = node.links.stub(name, ModelServiceStub).Contribute(asked)
+            answer = node.channels.stub(name, ModelServiceStub).Contribute(asked)
             with adding:
                 np.add(total, unpack_share(answer.share, request.size), out=total)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trustveil.cores import on_all_cores
+from trustveil.arrays.parallel import on_all_cores
 from trustveil.errors import InvalidInput, listed
 from trustveil.tables.policy import Cell, Policy, Role
 

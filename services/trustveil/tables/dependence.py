@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trustveil.rows import Floats
+from trustveil.arrays.rows import Floats
 from trustveil.tables.resolution import Doubles
 
 _EXACT = 1e-10

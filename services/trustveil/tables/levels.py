@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
+from trustveil.common.validation import Validated
 from trustveil.errors import InvalidInput, listed
-from trustveil.validation import Validated
 
 MAX_NOISE = 1e6
 

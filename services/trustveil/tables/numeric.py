@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from trustveil.cores import on_all_cores
+from trustveil.arrays.parallel import on_all_cores
 from trustveil.errors import InvalidInput, listed
 from trustveil.privacy import nested_noise
 from trustveil.privacy.nested_noise import Noise

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from trustveil.arrays.lookup import among
 from trustveil.errors import listed
-from trustveil.ordered import among
 from trustveil.tables.cells import Cells, value_type, whole
 from trustveil.tables.policy import Policy, Role
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from trustveil.common.validation import Validated
 from trustveil.errors import InvalidInput, listed
 from trustveil.tables.levels import Level, check_order
-from trustveil.validation import Validated
 
 PREFIX = "prefix"
 """In place of a hierarchy file: hide a code's characters from the right."""

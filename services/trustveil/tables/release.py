@@ -13,9 +13,9 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput, LimitExceeded, listed
 from trustveil.privacy.nested_noise import Noise
-from trustveil.progress import Progress, no_progress
 from trustveil.tables import replacement
 from trustveil.tables.batch import Batch, codes_of, domain_of, shuffled, synonyms
 from trustveil.tables.cells import Cells, compact, plain, whole

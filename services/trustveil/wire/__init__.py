@@ -1,1 +1,1 @@
-"""gRPC plumbing shared by every service: arrays, channels and the guarded server."""
+"""The gRPC messages, and the codecs between them and typed values."""

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
+from trustveil.arrays.rows import Ints
 from trustveil.recommend.answers import GroupAnswer, Provenance
-from trustveil.rows import Ints
 from trustveil.wire.arrays import pack, unpack_indices
 from trustveil.wire.v1 import peer_pb2
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from trustveil.arrays.rows import Ints, Rows
 from trustveil.errors import InvalidInput
-from trustveil.rows import Ints, Rows
 from trustveil.wire.v1 import common_pb2
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.arrays.sparse import part, spans
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.network.catalogue import MAX_ITEMS
-from trustveil.recommend.evidence import ItemSummary
-from trustveil.recommend.row_recommender import BLOCK_CELLS, BLOCK_USERS
-from trustveil.recommend.sparse import part, spans
-from trustveil.rows import Floats, Ints, Rows
+from trustveil.recommend.rows.evidence import ItemSummary
+from trustveil.recommend.rows.recommender import BLOCK_CELLS, BLOCK_USERS
 from trustveil.wire.arrays import bounded, pack, pack_rows, unpack, unpack_indices, unpack_rows
 from trustveil.wire.streams import first_of
 from trustveil.wire.v1 import common_pb2

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from trustveil.arrays.rows import Ints, Rows
 from trustveil.errors import InvalidInput
-from trustveil.recommend.neighbours import MOST_NEAREST, Search
-from trustveil.rows import Ints, Rows
+from trustveil.recommend.rows.neighbours import MOST_NEAREST, Search
 from trustveil.wire.arrays import pack, pack_rows, unpack
 from trustveil.wire.evidence import check_block, is_ranking, unpack_disguised
 from trustveil.wire.v1 import evidence_pb2

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from trustveil.common.progress import Progress
 from trustveil.errors import InvalidInput
-from trustveil.progress import Progress
 
 _MESSAGE_BYTES = 2**20
 

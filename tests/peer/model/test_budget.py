@@ -4,13 +4,14 @@ import pytest
 from trustveil.peer.engines.model.budget import Budgets
 from trustveil.peer.store import open_database
 from trustveil.recommend.model import ModelSettings
+from trustveil.storage.database import Database
 
 USER = np.array([1])
 
 
 @pytest.fixture
 def budgets(tmp_path):
-    return Budgets(open_database(tmp_path), ModelSettings())
+    return Budgets(Database.create(tmp_path / "peer.db"), ModelSettings())
 
 
 def take_part(budgets, ratings, training, parts=(0.25, 0.75), finished=True):

@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults.outages import frozen
 from tests.support.clusters import eventually
+from trustveil.arrays.rows import Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.cluster.ports import free_address
 from trustveil.errors import Conflict, Unavailable
@@ -17,8 +18,7 @@ from trustveil.network.config import CONFIG_FILE
 from trustveil.network.membership import Membership
 from trustveil.network.roster import Role
 from trustveil.recommend.answers import Profiles
-from trustveil.rows import Scale
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 from trustveil.wire.v1.peer_pb2 import TrainRequest
 
 
@@ -167,7 +167,7 @@ def test_a_second_trainer_stands_back_so_that_users_pay_for_one_training(start_c
     cluster = start_cluster(*generate_ratings(600))
 
     def train_at(peer):
-        return iter(cluster.client.session.homes.stub(peer).Train(TrainRequest(engine="model")))
+        return iter(cluster.client.session.router.stub(peer).Train(TrainRequest(engine="model")))
 
     with frozen(cluster, "superpeer-1a"):
         first = train_at("peer-1")

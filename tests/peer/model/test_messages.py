@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
+from trustveil.arrays.rows import Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
 from trustveil.lab.runs.model import noised_totals
 from trustveil.network.catalogue import Catalogue
 from trustveil.peer.engines.model.messages import pack_model, unpack_totals
 from trustveil.recommend.answers import Profiles
-from trustveil.recommend.model.home import ItemModel
-from trustveil.rows import Scale
-from trustveil.settings import Settings
+from trustveil.recommend.model.item_model import ItemModel
+from trustveil.recommend.settings import Settings
 
 
 def test_a_model_predicts_the_same_ratings_after_the_scale_has_widened():

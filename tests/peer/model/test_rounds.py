@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.clusters import Cluster
 from tests.support.noise import has_deviation, is_uniform
+from trustveil.arrays.rows import Scale
+from trustveil.common.progress import no_progress
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotReady, Refused, Unavailable
 from trustveil.network.config import CONFIG_FILE
 from trustveil.network.roster import Role
@@ -17,13 +19,11 @@ from trustveil.peer.engines.model import rounds
 from trustveil.peer.engines.model.messages import pack_model, pack_query
 from trustveil.privacy import masking
 from trustveil.privacy.accounting import cost_of
-from trustveil.progress import no_progress
 from trustveil.recommend.model.queries import Kind, Query
 from trustveil.recommend.model.totals import Estimate, Totals
-from trustveil.rows import Scale
+from trustveil.runtime.node import RESTORED_FILE, Node
+from trustveil.transport.concurrency import in_background
 from trustveil.wire.arrays import unpack
-from trustveil.wire.concurrency import in_background
-from trustveil.wire.node import RESTORED_FILE, Node
 from trustveil.wire.v1 import model_pb2 as pb
 from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub, SumServiceStub
 
@@ -57,7 +57,7 @@ class Network:
         public = bytes.fromhex(sealer.roster.member(name).agreement_key)
         digest = hashlib.sha256(content).digest()
         seal = masking.seal(sealer.agreement_key, public, digest, asked.trainer, name)
-        stub = self.nodes["superpeer-1a"].links.stub(name, ModelServiceStub)
+        stub = self.nodes["superpeer-1a"].channels.stub(name, ModelServiceStub)
         return unpack(stub.Contribute(pb.ContributeRequest(round=content, seal=seal)).share, "u8")
 
     def rounds(self):
@@ -195,10 +195,10 @@ def test_a_superpeer_can_neither_start_a_round_nor_swap_a_key(network):
 
 
 def test_a_peer_that_is_no_trainer_can_neither_ask_for_sums_nor_install_a_model(network):
-    links = network.nodes["peer-4"].links
+    channels = network.nodes["peer-4"].channels
     peer, superpeer = (
-        links.stub("peer-2", ModelServiceStub),
-        links.stub("superpeer-1a", SumServiceStub),
+        channels.stub("peer-2", ModelServiceStub),
+        channels.stub("superpeer-1a", SumServiceStub),
     )
     for call, request in (
         (peer.Enlist, pb.EnlistRequest()),
@@ -213,7 +213,7 @@ def test_a_peer_that_is_no_trainer_can_neither_ask_for_sums_nor_install_a_model(
 def test_a_model_that_cannot_be_used_is_not_installed(network, value, precision, items):
     estimate = Estimate(np.full((items, 1), value), np.full(items, precision))
     model = pack_model(Totals(100, 0, *[estimate] * 4), [b"id"], Scale(1, 5))
-    stub = network.nodes["peer-1"].links.stub("peer-2", ModelServiceStub)
+    stub = network.nodes["peer-1"].channels.stub("peer-2", ModelServiceStub)
     with pytest.raises(InvalidInput):
         stub.InstallModel(pb.InstallModelRequest(model=model))
     assert not stub.GetModel(pb.GetModelRequest()).HasField("model")

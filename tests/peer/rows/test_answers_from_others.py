@@ -5,10 +5,10 @@ import pytest
 
 from tests.support.row_engines import dicts, random_rows, rows_of
 from trustveil.errors import InvalidInput, Refused, Unavailable
-from trustveil.recommend.evidence import ItemSummary
+from trustveil.recommend.rows.evidence import ItemSummary
+from trustveil.transport.fan_out import FanOut
 from trustveil.wire import evidence
 from trustveil.wire.arrays import pack_rows
-from trustveil.wire.canvass import Canvass
 
 
 def page(askers=2, items=3, value=0.5):
@@ -75,5 +75,5 @@ def test_one_peers_failure_spoils_only_its_own_answer():
             raise failures[name]("no")
         return name.upper()
 
-    canvass = Canvass.of(["fine", *failures], ask)
-    assert canvass == Canvass({"fine": "FINE"}, ["down", "garbled"], ["closed"])
+    canvass = FanOut.of(["fine", *failures], ask)
+    assert canvass == FanOut({"fine": "FINE"}, ["down", "garbled"], ["closed"])

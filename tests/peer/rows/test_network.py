@@ -9,15 +9,15 @@ import pytest
 
 from tests.support.clusters import Cluster, csv_rows, eventually
 from tests.support.row_engines import rows_of
+from trustveil.arrays.rows import Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import LimitExceeded, NotReady
-from trustveil.files.catalogue import Items
+from trustveil.formats.catalogue import Items
 from trustveil.lab.runs import neighbours, trust
-from trustveil.lab.runs.crowd import Crowd
+from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.peer.store import open_database
 from trustveil.recommend.answers import Profiles
-from trustveil.rows import Scale
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 
 ENGINES = ("trust", "neighbours")
 SHORT = {
@@ -59,7 +59,9 @@ def assert_lab_agrees(cluster, settings):
         cells[cell["user"]][items.index(cell["item"])] = cell["value"]
     homes = np.unique([user.peer for user in held], return_inverse=True)[1]
     groups = [directory.roster.member(user.peer).group for user in held]
-    crowd = Crowd(ratings, directory.catalogue.scale, rows_of(cells.values(), len(items)), homes)
+    crowd = SimulatedNetwork(
+        ratings, directory.catalogue.scale, rows_of(cells.values(), len(items)), homes
+    )
     grouping = neighbours.Grouping(np.unique(groups, return_inverse=True)[1])
     labs = {
         "trust": trust.recommender(crowd, trust.shake_hands(crowd, settings.trust), settings.trust),

@@ -7,16 +7,16 @@ import pytest
 
 import trustveil
 from tests.support.clusters import Cluster
+from trustveil.arrays.lookup import among
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Conflict, InvalidInput, NotFound, NotReady
-from trustveil.ordered import among
 from trustveil.peer.sharing import Level, Publisher
 from trustveil.peer.sharing import publisher as publisher_module
 from trustveil.peer.store import RatingStore, open_database
 from trustveil.privacy.decoys import cell_keys
 from trustveil.privacy.disguise import DisguiseSettings
 from trustveil.privacy.zscores import zscores
-from trustveil.wire.node import RESTORED_FILE, Node
+from trustveil.runtime.node import RESTORED_FILE, Node
 
 BASE = Level("standard", 0.0)
 ITEMS = [f"film-{number:03}" for number in range(1, 201)]

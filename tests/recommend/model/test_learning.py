@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from trustveil.arrays.rows import Rows, Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import LimitExceeded
 from trustveil.lab import baselines, metrics
@@ -8,13 +9,12 @@ from trustveil.lab.runs.model import fit
 from trustveil.lab.splits import random_split
 from trustveil.privacy.accounting import cost_of, deviation_of
 from trustveil.privacy.clipping import UNIT
-from trustveil.recommend.answers import NO_ITEM, Profiles
+from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
 from trustveil.recommend.model import training
-from trustveil.recommend.model.home import ItemModel
+from trustveil.recommend.model.item_model import ItemModel
 from trustveil.recommend.model.queries import answer, on_unit_scale
 from trustveil.recommend.model.totals import Estimate, Totals
-from trustveil.rows import Rows, Scale
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 
 COST, SCALE = cost_of(8, 1e-5), Scale(1, 5)
 
@@ -107,30 +107,32 @@ def test_tiny_catalogues_and_users_who_all_agree(items, epsilon, rating):
         model = ItemModel.from_totals(trained(rows, trained(rows, cost=cost), cost), SCALE)
     predicted = model.predict(profiles(rows), np.zeros(items, int), np.arange(items))
     assert predicted.values == pytest.approx(rating, abs=0.6)
-    assert (model.recommend(profiles(rows), 10, reasons=2).items == NO_ITEM).all()
+    assert (model.recommend(RankingRequest(profiles(rows), 10, reasons=2)).items == NO_ITEM).all()
 
 
 def test_a_user_gets_the_same_answers_alone_as_in_a_block(split, model):
     rows = Rows.stack([split.train, Rows.empty(1, split.train.item_count)])
     items = np.arange(len(rows)) % rows.item_count
     together = model.predict(profiles(rows), np.arange(len(rows)), items).values
-    lists = model.recommend(profiles(rows), 5).items
+    lists = model.recommend(RankingRequest(profiles(rows), 5)).items
     for user in (0, 77, len(rows) - 1):
         alone = profiles(rows.take(np.array([user])))
         value = model.predict(alone, np.zeros(1, int), items[[user]]).values
         assert value == pytest.approx(together[user], abs=1e-3)
-        assert np.array_equal(model.recommend(alone, 5).items[0], lists[user])
+        assert np.array_equal(model.recommend(RankingRequest(alone, 5)).items[0], lists[user])
 
 
 def test_without_its_first_reason_an_item_scores_less_than_without_any_other_rating(split, model):
     own = split.train.row(3)[0]
     count, size = split.train.item_count, len(own)
     middling = np.full(size, SCALE.middle + SCALE.width * model.mean)
-    ranked = model.recommend(profiles(Rows.from_sizes([size], own, middling, count)), 1, reasons=2)
+    ranked = model.recommend(
+        RankingRequest(profiles(Rows.from_sizes([size], own, middling, count)), 1, reasons=2)
+    )
     scores = []
     for left_out in range(size):
         row = Rows.from_sizes([size - 1], np.delete(own, left_out), middling[1:], count)
-        again = model.recommend(profiles(row), count)
+        again = model.recommend(RankingRequest(profiles(row), count))
         scores.append(again.scores[again.items == ranked.items[0, 0]][0])
     assert ranked.reasons[0, 0].tolist() == own[np.argsort(scores)[:2]].tolist()
 

@@ -6,6 +6,7 @@ The attacker knows every other row and one node's noise, and applies the likelih
 import numpy as np
 from scipy.stats import binomtest, norm
 
+from trustveil.arrays.rows import Rows
 from trustveil.cluster.generated import generate_ratings
 from trustveil.privacy.accounting import cost_of
 from trustveil.privacy.clipping import UNIT
@@ -13,7 +14,6 @@ from trustveil.privacy.masking import noised, total_deviation
 from trustveil.recommend.model.queries import answer, on_unit_scale
 from trustveil.recommend.model.totals import Totals
 from trustveil.recommend.model.training import train
-from trustveil.rows import Rows
 
 COST, NODES, ITEMS, TRIALS = cost_of(8, 1e-5), 3, 40, 300
 BEST_ACCURACY = norm.cdf(np.sqrt(COST) / 2)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from trustveil.arrays.rows import Rows
 from trustveil.privacy.clipping import UNIT, outer_sum, pair_sum
 from trustveil.recommend.model.queries import Kind, Query, answer
-from trustveil.rows import Rows
 
 ITEMS, USERS = 9, 5
 finite = st.floats(-2, 2, width=32) | st.floats(width=32, allow_nan=False, allow_infinity=False)

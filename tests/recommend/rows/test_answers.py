@@ -8,12 +8,12 @@ import pytest
 
 from tests.support.row_engines import dicts, rows_of
 from trustveil.cluster.generated import generate_ratings
-from trustveil.files.ratings import read_ratings
+from trustveil.formats.ratings import read_ratings
 from trustveil.lab import baselines, metrics, splits
 from trustveil.lab.runs import neighbours, trust
-from trustveil.recommend import row_recommender
-from trustveil.recommend.answers import NO_ITEM, STRANGER, Profiles
-from trustveil.settings import Settings
+from trustveil.recommend.answers import NO_ITEM, UNKNOWN_USER, Profiles, RankingRequest
+from trustveil.recommend.rows import recommender as row_recommender
+from trustveil.recommend.settings import Settings
 
 engines = pytest.mark.parametrize("engine", [trust, neighbours], ids=["trust", "neighbours"])
 presets = pytest.mark.parametrize("preset", ["standard", "paper"])
@@ -31,7 +31,7 @@ def test_awkward_users_get_usable_answers(engine, preset):
     awkward = [{}, {3: 5}, dict.fromkeys(range(9), 2), {i: 1 + i % 5 for i in range(count - 2)}]
     train = rows_of(awkward + dicts(ratings.rows()), count)
     recommender = fitted(engine, train, ratings.scale, preset)
-    profiles = Profiles(np.array([STRANGER, 1, 2, 3]), train.take(np.arange(4)))
+    profiles = Profiles(np.array([UNKNOWN_USER, 1, 2, 3]), train.take(np.arange(4)))
     rows, items = np.divmod(np.random.default_rng(0).permutation(4 * count), count)
 
     predicted = recommender.predict(profiles, rows, items)
@@ -40,7 +40,7 @@ def test_awkward_users_get_usable_answers(engine, preset):
     assert predicted.support[rows == 1].any()
     assert predicted.values[rows == 1].mean() > predicted.values[rows == 2].mean()
 
-    lists = recommender.recommend(profiles, 10).items.tolist()
+    lists = recommender.recommend(RankingRequest(profiles, 10)).items.tolist()
     for rated, best in zip(awkward, lists, strict=True):
         assert len(set(best) - {NO_ITEM} - set(rated)) == min(10, count - len(rated))
         assert not set(best) & set(rated)
@@ -75,7 +75,7 @@ def test_a_finished_run_frees_its_rows_without_the_cycle_collector(engine):
     gc.disable()
     try:
         recommender = fitted(engine, train, ratings.scale)
-        recommender.recommend(Profiles(np.arange(40), train), 3)
+        recommender.recommend(RankingRequest(Profiles(np.arange(40), train), 3))
         crowd = weakref.ref(recommender.crowd)
         del recommender
         assert crowd() is None

@@ -11,25 +11,25 @@ from tests.support.row_engines import (
     random_rows,
     rows_of,
 )
+from trustveil.arrays.rows import Scale
 from trustveil.lab.runs import neighbours as lab
-from trustveil.lab.runs.crowd import Crowd
-from trustveil.recommend import neighbours
-from trustveil.recommend.evidence import Panel
-from trustveil.recommend.groups import Tie, most_trusted_first, seed_at_random, seed_by_trust
-from trustveil.recommend.neighbours import Neighbourhood, NeighboursSettings
-from trustveil.recommend.row_recommender import Opinions
-from trustveil.rows import Scale
+from trustveil.lab.runs.network import SimulatedNetwork
+from trustveil.recommend.rows import neighbours
+from trustveil.recommend.rows.evidence import DisguisedMatrix
+from trustveil.recommend.rows.groups import Tie, most_trusted_first, seed_at_random, seed_by_trust
+from trustveil.recommend.rows.neighbours import Neighbourhood, NeighboursSettings
+from trustveil.recommend.rows.recommender import Opinions
 
 
 def circle_of(rows, grouping, **settings):
-    crowd = Crowd(rows, Scale(1, 5), rows, np.zeros(len(rows), int))
+    crowd = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(len(rows), int))
     rng = np.random.default_rng(0)
-    return lab.recommender(crowd, grouping, NeighboursSettings(**settings), rng).circle
+    return lab.recommender(crowd, grouping, NeighboursSettings(**settings), rng).neighbour_source
 
 
 def test_similarity_worked_example():
-    panel = Panel(rows_of([{0: 2.0, 1: 1.0, 3: 7.0}, {3: 1.0}, {1: -1.0}], 4))
-    squared = panel.squared_differences(rows_of([{0: 1.0, 1: -1.0, 2: 5.0}], 4))
+    matrix = DisguisedMatrix(rows_of([{0: 2.0, 1: 1.0, 3: 7.0}, {3: 1.0}, {1: -1.0}], 4))
+    squared = matrix.squared_differences(rows_of([{0: 1.0, 1: -1.0, 2: 5.0}], 4))
     # The first: mean squared difference (1 + 4) / 2. Then no common item, and identical.
     assert neighbours.similarity(squared)[0] == pytest.approx([1 / 3.5, 0, 1])
 
@@ -39,7 +39,7 @@ def test_similarity_agrees_with_a_loop_on_crowded_and_rare_items(seed):
     rng = np.random.default_rng(seed)
     askers, rows = random_rows(rng, 12, item_count=33), random_rows(rng, 50)
     expected = [[naive_similarity(a, b) for b in dicts(rows)] for a in dicts(askers)]
-    found = neighbours.similarity(Panel(rows).squared_differences(askers))
+    found = neighbours.similarity(DisguisedMatrix(rows).squared_differences(askers))
     assert found == pytest.approx(np.array(expected), abs=1e-5)
 
 
@@ -58,9 +58,11 @@ def test_global_recommendation_worked_example():
 def test_local_then_global_agrees_with_plain_loops(groups, nearest):
     rows = random_rows(np.random.default_rng(groups), 45)
     cells, group_of = dicts(rows), np.arange(45) % groups
-    circle = circle_of(rows, lab.Grouping(group_of), nearest=nearest, refined=False)
+    neighbour_source = circle_of(rows, lab.Grouping(group_of), nearest=nearest, refined=False)
     for user in np.flatnonzero(rows.sizes):
-        found = circle.opinions(np.array([user]), np.zeros(30, int), np.arange(30)).content
+        found = neighbour_source.opinions(
+            np.array([user]), np.zeros(30, int), np.arange(30)
+        ).content
         totals, weights, support = np.zeros((3, 30))
         for group in range(groups):
             members = [b for b in np.flatnonzero(group_of == group) if b != user]
@@ -95,16 +97,21 @@ def test_choices_agree_with_a_plain_loop():
         / sum(leads.values())
         for i in range(30)
     ]
-    circle = circle_of(rows, lab.Grouping(np.zeros(60, int)), like_minded=12)
-    assert circle.choices(np.array([user])).content[0] == pytest.approx(expected, abs=1e-4)
+    neighbour_source = circle_of(rows, lab.Grouping(np.zeros(60, int)), like_minded=12)
+    assert neighbour_source.choices(np.array([user])).content[0] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_the_keep_rate_asks_a_fresh_share_of_the_users_each_time():
-    panel, rng = Panel(random_rows(np.random.default_rng(0), 2000)), np.random.default_rng(1)
-    (first, rows), (second, _) = (neighbours.sample(panel, 0.3, rng) for _ in range(2))
+    matrix, rng = (
+        DisguisedMatrix(random_rows(np.random.default_rng(0), 2000)),
+        np.random.default_rng(1),
+    )
+    (first, rows), (second, _) = (neighbours.sample(matrix, 0.3, rng) for _ in range(2))
     assert 520 < len(first) < 680
     assert 120 < len(np.intersect1d(first, second)) < 240
-    assert dicts(rows.rows) == dicts(panel.rows.take(first))
+    assert dicts(rows.rows) == dicts(matrix.rows.take(first))
 
 
 def test_only_the_most_trusted_groups_are_asked():

@@ -12,19 +12,19 @@ from tests.support.row_engines import (
     random_rows,
     rows_of,
 )
+from trustveil.arrays.rows import Scale
 from trustveil.errors import LimitExceeded
 from trustveil.lab.runs import trust as lab
-from trustveil.lab.runs.crowd import Crowd
-from trustveil.recommend import handshake, propagation
+from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.recommend.answers import Profiles
-from trustveil.recommend.evidence import Panel
-from trustveil.recommend.finishing import Habits, denormalised
-from trustveil.recommend.handshake import Outline, compare_at_home
-from trustveil.recommend.shortlist import Shortlist
-from trustveil.recommend.similarity import RowIndex
-from trustveil.recommend.trust import TrustSettings, maxima, referrals, trust
-from trustveil.recommend.trust_lists import Acquaintance
-from trustveil.rows import Scale
+from trustveil.recommend.rows import handshake, propagation
+from trustveil.recommend.rows.evidence import DisguisedMatrix
+from trustveil.recommend.rows.finishing import RatingPrior, denormalised
+from trustveil.recommend.rows.handshake import Outline, compare_at_home
+from trustveil.recommend.rows.shortlist import Shortlist
+from trustveil.recommend.rows.similarity import RowIndex
+from trustveil.recommend.rows.trust import TrustSettings, maxima, referrals, trust
+from trustveil.recommend.rows.trust_lists import HandshakeResult
 
 PLAIN = TrustSettings(trustees=4, like_minded=5, refined=False)
 
@@ -76,12 +76,12 @@ def test_halves_add_up_to_the_loop_over_whole_rows(seed, monkeypatch):
 
 
 def test_eq_4_and_5_worked_example():
-    trustees = Panel(rows_of([{0: 1.0, 1: 2.0}, {0: -0.5}, {0: 9.0}], 3))
+    trustees = DisguisedMatrix(rows_of([{0: 1.0, 1: 2.0}, {0: -0.5}, {0: 9.0}], 3))
     opinions = referrals(trustees.opinions(rows_of([{0: 0.8, 1: 0.4}], 3))[:, 0])
     assert opinions.scores == pytest.approx([(0.8 - 0.2) / 1.2, 2, 0])
     assert opinions.support.tolist() == [2, 1, 0]
     ratings = rows_of([{0: 1, 1: 5}], 3)  # Mean 3, deviation 2.
-    predicted = denormalised(opinions.scores, np.zeros(3, int), ratings, Habits(0, 0))
+    predicted = denormalised(opinions.scores, np.zeros(3, int), ratings, RatingPrior(0, 0))
     assert predicted == pytest.approx([4, 7, 3])
 
 
@@ -128,7 +128,7 @@ def test_the_whole_engine_agrees_with_plain_loops(hops, t):
     rows = random_rows(rng, 40)
     ratings = rows.with_values(rng.integers(1, 6, len(rows.items)))
     settings = TrustSettings(trustees=3, hops=hops, t=t, top_trustees=2, refined=False)
-    crowd = Crowd(ratings, Scale(1, 5), rows, np.zeros(40, int))
+    crowd = SimulatedNetwork(ratings, Scale(1, 5), rows, np.zeros(40, int))
     engine = lab.recommender(crowd, lab.shake_hands(crowd, settings), settings)
     cells = dicts(rows)
     lists = [
@@ -159,14 +159,14 @@ def shaken(people, earlier):
 def test_redoing_what_changed_gives_the_lists_of_a_fresh_start(seed):
     rng = np.random.default_rng(seed)
     people = dict(enumerate(dicts(random_rows(rng, 80)), 1))
-    kept = shaken(people, Acquaintance.none(PLAIN)).acquaintance
+    kept = shaken(people, HandshakeResult.none(PLAIN)).acquaintance
     for _ in range(12):
         gone = rng.choice(list(people), rng.integers(25), replace=False)
         kept = kept.without(gone[::2].astype(np.uint64))
         people = {name: row for name, row in people.items() if name not in gone}
         people |= {int(rng.integers(1, 300)): row for row in dicts(random_rows(rng, 14))}
         kept = shaken(people, kept).acquaintance
-        fresh = shaken(people, Acquaintance.none(PLAIN)).acquaintance
+        fresh = shaken(people, HandshakeResult.none(PLAIN)).acquaintance
         for one, other in zip(kept.lists, fresh.lists, strict=True):
             redone, afresh = (listed(each.entries.best(one.needed)) for each in (one, other))
             assert redone == [pytest.approx(row, rel=1e-5) for row in afresh]
@@ -174,7 +174,7 @@ def test_redoing_what_changed_gives_the_lists_of_a_fresh_start(seed):
 
 def test_only_pairs_with_a_changed_row_are_compared_again():
     people = dict(enumerate(dicts(random_rows(np.random.default_rng(0), 60)), 1))
-    first = shaken(people, Acquaintance.none(PLAIN))
+    first = shaken(people, HandshakeResult.none(PLAIN))
     assert first.pairs == 60 * 60
     assert shaken(people, first.acquaintance).pairs == 0
     people[7] = people[7] | {29: 0.25}
@@ -183,6 +183,6 @@ def test_only_pairs_with_a_changed_row_are_compared_again():
 
 def test_too_many_users_are_refused_with_the_cure():
     rows = random_rows(np.random.default_rng(0), 40)
-    crowd = Crowd(rows, Scale(1, 5), rows, np.zeros(40, int))
+    crowd = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(40, int))
     with pytest.raises(LimitExceeded, match=r"up to 10 rows.*neighbours"):
         lab.shake_hands(crowd, TrustSettings(most_users=10))

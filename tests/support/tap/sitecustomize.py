@@ -8,7 +8,7 @@ from functools import partial, wraps
 from pathlib import Path
 from types import SimpleNamespace
 
-from trustveil.wire.server import Server
+from trustveil.runtime.server import Server
 
 
 def _tapped(method, handle):

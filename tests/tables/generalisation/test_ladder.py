@@ -14,7 +14,8 @@ from tests.support.ladders import (
     random_case,
 )
 from trustveil.errors import InvalidInput
-from trustveil.tables.generalisation import Ladder, offers, partition, rung_for, split
+from trustveil.tables.generalisation import Ladder, partition, rung_for, split
+from trustveil.tables.generalisation import split_candidates as offers
 
 both_methods = pytest.mark.parametrize("method", METHODS)
 

@@ -18,4 +18,5 @@ def dashboard() -> None:
     click.echo("\n".join(pages))
 
 
+SECTION = "Run a cluster"
 COMMANDS = [dashboard]

@@ -1,4 +1,4 @@
-"""Containers."""
+"""Files for running in containers."""
 
 import os
 from pathlib import Path
@@ -15,10 +15,10 @@ from trustveil.cli.settings_options import (
     epsilon_option,
     preset_option,
 )
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 if TYPE_CHECKING:
-    from trustveil.rows import Scale
+    from trustveil.arrays.rows import Scale
 
 _peers = click.option("--peers", type=click.IntRange(1, 200), default=4, show_default=True)
 _groups = click.option("--groups", type=click.IntRange(1, 50), default=2, show_default=True)
@@ -73,7 +73,7 @@ def stack(
     from trustveil.cluster.containers import container_plan
     from trustveil.cluster.create import create_cluster
     from trustveil.cluster.stack import SERVICE_KEYS, STACK_FILE, pack_seeds, write_stack
-    from trustveil.files.catalogue import read_items
+    from trustveil.formats.catalogue import read_items
 
     if (folder / STACK_FILE).exists():
         for name in context.params.keys() - {"folder", "image"}:
@@ -117,8 +117,8 @@ def setup(
     from trustveil.cluster.containers import container_plan
     from trustveil.cluster.create import create_cluster
     from trustveil.cluster.generated import generate_ratings
-    from trustveil.files.catalogue import read_items
-    from trustveil.files.ratings import read_ratings
+    from trustveil.formats.catalogue import read_items
+    from trustveil.formats.ratings import read_ratings
 
     plan = container_plan(
         peers, groups, share=share, settings=chosen_settings(None, preset, epsilon)
@@ -139,4 +139,5 @@ def setup(
             say("Keeping the network and the data that the volumes hold.")
 
 
+SECTION = "Run a cluster"
 COMMANDS = [deploy]

@@ -1,4 +1,4 @@
-"""A real network."""
+"""Arranging peers into groups."""
 
 from typing import Literal
 
@@ -29,4 +29,5 @@ def seed(by: Literal["trust", "random"]) -> None:
     output.emit_records(records, ["peer", "group"])
 
 
+SECTION = "Work with other organisations"
 COMMANDS = [group]

@@ -1,4 +1,4 @@
-"""Measure accuracy and leakage on your own files, with no cluster."""
+"""Measuring accuracy and leakage with no cluster."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,16 +14,16 @@ from trustveil.cli.settings_options import (
     epsilon_option,
     preset_option,
 )
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
+    from trustveil.arrays.rows import Scale
     from trustveil.lab.audit import Audit
     from trustveil.lab.evaluate import Evaluation
-    from trustveil.lab.report import Report
-    from trustveil.rows import Scale
-    from trustveil.settings import Settings
+    from trustveil.recommend.settings import Settings
+    from trustveil.reports import Report
 
 
 def _generator(context: click.Context, option: click.Parameter, seed: int) -> "Generator":
@@ -33,7 +33,7 @@ def _generator(context: click.Context, option: click.Parameter, seed: int) -> "G
 
 
 def _report_path(context: click.Context, option: click.Parameter, path: Path) -> Path:
-    from trustveil.files.writing import require_folder
+    from trustveil.formats.writing import require_folder
 
     if path.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("end the name with .html")
@@ -62,7 +62,7 @@ _report_option = click.option(
 
 
 def _settings(config: Path | None, preset: str | None, epsilon: float | None = None) -> "Settings":
-    from trustveil.settings import Settings
+    from trustveil.recommend.settings import Settings
 
     return Settings.parse(chosen_settings(config, preset, epsilon), "--epsilon")
 
@@ -107,8 +107,8 @@ def evaluate(
     options: ReadOptions,
 ) -> None:
     """Score an engine beside the baselines and itself with no privacy."""
-    from trustveil.files.ratings import read_ratings
-    from trustveil.files.writing import require_writable
+    from trustveil.formats.ratings import read_ratings
+    from trustveil.formats.writing import require_writable
     from trustveil.lab import evaluate as lab
     from trustveil.lab import splits
 
@@ -153,8 +153,8 @@ def audit(
     options: ReadOptions,
 ) -> None:
     """Attack the disguised rows that these ratings would give."""
-    from trustveil.files.ratings import read_ratings
-    from trustveil.files.writing import require_writable
+    from trustveil.formats.ratings import read_ratings
+    from trustveil.formats.writing import require_writable
     from trustveil.lab import audit as lab
 
     if out:
@@ -191,8 +191,8 @@ def tune(
     options: ReadOptions,
 ) -> None:
     """Search for the best trade of accuracy for privacy, and write it for `init --config`."""
-    from trustveil.files.ratings import read_ratings
-    from trustveil.files.writing import writing
+    from trustveil.formats.ratings import read_ratings
+    from trustveil.formats.writing import writing
     from trustveil.lab.tune import report, search
 
     ratings = read_ratings(path, options, scale)
@@ -218,12 +218,12 @@ def reproduce(
     """Run a paper's experiments: on ratings, or on a table for `multilevel`."""
     with output.progress_bar() as progress:
         if paper == "multilevel":
-            from trustveil.files.tables import read_table
+            from trustveil.formats.tables import read_table
             from trustveil.lab.multilevel import reproduce as on_table
 
             report = on_table(read_table(path, options), path.name, rng, progress)
         else:
-            from trustveil.files.ratings import read_ratings
+            from trustveil.formats.ratings import read_ratings
             from trustveil.lab.papers import hierarchy, trust
 
             ratings = read_ratings(path, options, scale)
@@ -233,7 +233,7 @@ def reproduce(
 
 
 def _show(result: "Evaluation | Audit", as_json: bool, out: Path | None) -> None:
-    from trustveil.lab.report.page import json_ready
+    from trustveil.reports.page import json_ready
 
     if as_json:
         output.emit_json(json_ready(result.to_json()))
@@ -242,11 +242,12 @@ def _show(result: "Evaluation | Audit", as_json: bool, out: Path | None) -> None
 
 
 def _publish(report: "Report", out: Path) -> None:
-    from trustveil.lab.report import write_report
+    from trustveil.reports import write_report
 
     twin = write_report(report, out)
     click.echo("\n".join(report.summary))
     output.say(f"Wrote {out} and {twin}.")
 
 
+SECTION = "Measure on your own files"
 COMMANDS = [evaluate, audit, tune, reproduce]

@@ -1,4 +1,4 @@
-"""A real network."""
+"""Members, the catalogue and credentials."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -9,12 +9,12 @@ import click
 from trustveil.cli import output
 from trustveil.cli.file_options import items_options, scale_option
 from trustveil.cli.output import existing_file, folder_path, new_file, say
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 if TYPE_CHECKING:
+    from trustveil.arrays.rows import Scale
     from trustveil.client.administration import Administration
     from trustveil.network.membership import Membership
-    from trustveil.rows import Scale
 
 _days = click.option(
     "--days",
@@ -91,7 +91,7 @@ def add_member(
     request_file: Path, group: str | None, trainer: bool, lifetime: timedelta, out: Path
 ) -> None:
     """Admit the sender of a request, by default to the smallest group."""
-    from trustveil.files.writing import require_folder
+    from trustveil.formats.writing import require_folder
     from trustveil.network.authority import JoinRequest
 
     require_folder(out)
@@ -168,7 +168,7 @@ def catalogue() -> None:
 @items_options
 def add_items(file: Path | None, scale: "Scale | None", options: ReadOptions) -> None:
     """Publish a file's items (id, and optionally title and popularity), or widen the scale."""
-    from trustveil.files.catalogue import Items, read_items
+    from trustveil.formats.catalogue import Items, read_items
 
     if not (file or scale):
         raise click.UsageError("give a FILE of items, or --scale")
@@ -231,4 +231,5 @@ def _say_unreached(admin: "Administration") -> None:
         say(f"Not reached, and told by the others when they return: {', '.join(admin.unreached)}.")
 
 
+SECTION = "Work with other organisations"
 COMMANDS = [join, member, catalogue, credential]

@@ -1,4 +1,4 @@
-"""Recommendations."""
+"""Storing ratings, training and asking."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from trustveil.cli import output
 from trustveil.cli.file_options import pairs_options, ratings_options
 from trustveil.cli.output import connected, existing_file, out_option, say
 from trustveil.cli.settings_options import engine_option
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -165,4 +165,5 @@ def _as_table(user: str, best: "Recommendations", explain: bool) -> "pa.Table":
     return pa.table(columns)
 
 
+SECTION = "Recommendations"
 COMMANDS = [import_ratings, rate, unrate, ratings, forget, train, budget, predict, recommend]

@@ -1,4 +1,4 @@
-"""Sharing disguised rows."""
+"""What a member's peers and users share."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -107,4 +107,5 @@ def _grantee(peer: str | None, everyone: bool) -> str:
     return EVERYONE if peer is None else peer
 
 
+SECTION = "Work with other organisations"
 COMMANDS = [share, choose, disclosed]

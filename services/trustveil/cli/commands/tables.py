@@ -1,4 +1,4 @@
-"""Tables."""
+"""Releasing tables."""
 
 import sys
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ import click
 from trustveil.cli import output
 from trustveil.cli.file_options import table_options
 from trustveil.cli.output import existing_file, json_option, new_file, out_option, say
-from trustveil.files.options import ReadOptions
+from trustveil.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,7 +48,7 @@ def table(owner: str | None) -> None:
 def draft(file: Path, out: Path | None, options: ReadOptions) -> None:
     """Print a policy to edit, with every column's guessed role."""
     from trustveil.client.table_files import draft_policy
-    from trustveil.files.writing import require_folder, writing
+    from trustveil.formats.writing import require_folder, writing
 
     if out and out.is_file():
         raise click.ClickException(f"{out} exists, and may hold your edits; name a new file")
@@ -131,7 +131,7 @@ def grant(
 def fetch(name: str, recipient: str | None, level: str | None, out: Path | None) -> None:
     """Get a recipient's copy, with its manifest beside it."""
     from trustveil.client.tables import manifest_path
-    from trustveil.files.writing import write_table
+    from trustveil.formats.writing import write_table
 
     if out is None:
         with _tables().streamed(name, recipient, level=level) as (manifest, batches):
@@ -260,4 +260,5 @@ def _say_notes(notes: Iterable[str]) -> None:
         say(f"Note: {note}")
 
 
+SECTION = "Tables"
 COMMANDS = [table]

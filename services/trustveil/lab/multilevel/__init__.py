@@ -4,11 +4,11 @@ Privacy Preserving Data Mining": its two noise generators, the diversity attack,
 import numpy as np
 import pyarrow as pa
 
+from trustveil.common.progress import Progress, no_progress
 from trustveil.lab.multilevel.data import choose
 from trustveil.lab.multilevel.experiments import run
 from trustveil.lab.multilevel.report import describe
-from trustveil.lab.report import Report
-from trustveil.progress import Progress, no_progress
+from trustveil.reports import Report
 
 
 def reproduce(

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
+from trustveil.common.progress import Progress
 from trustveil.lab.multilevel.data import Data
 from trustveil.privacy import nested_noise
-from trustveil.progress import Progress
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.numbers import Numbers, doubles, linear_errors, reconstruct
 from trustveil.tables.cells import admitted

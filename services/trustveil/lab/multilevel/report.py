@@ -20,7 +20,7 @@ from trustveil.lab.multilevel.experiments import (
     means,
 )
 from trustveil.lab.multilevel.sections import sections_of
-from trustveil.lab.report import Claim, Report, verdict
+from trustveil.reports import Claim, Report, verdict
 from trustveil.tables.resolution import Doubles
 
 _F1 = METRICS.index("f1")

@@ -14,7 +14,7 @@ from trustveil.lab.multilevel.experiments import (
     Results,
     means,
 )
-from trustveil.lab.report import Chart, Panel, Section, Series, Table
+from trustveil.reports import Chart, Panel, Section, Series, Table
 from trustveil.tables.resolution import Doubles
 
 _NAMES = {

@@ -11,18 +11,18 @@ from typing import get_args
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows, Scale
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
 from trustveil.lab import baselines, metrics
-from trustveil.lab.report import Chart, Claim, Panel, Report, Section, Series, verdict
 from trustveil.lab.runs import neighbours
-from trustveil.lab.runs.crowd import Crowd
+from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.lab.splits import Split
 from trustveil.lab.wording import data_fact
 from trustveil.privacy.obfuscation import Policy, obfuscate
 from trustveil.privacy.zscores import zscores
-from trustveil.progress import Progress, no_progress
-from trustveil.recommend.neighbours import NeighboursSettings
-from trustveil.rows import Rows, Scale
+from trustveil.recommend.rows.neighbours import NeighboursSettings
+from trustveil.reports import Chart, Claim, Panel, Report, Section, Series, verdict
 
 TEST_RATINGS = 10_000
 TEST_USERS = 1000
@@ -145,7 +145,7 @@ def _error(
     rows = (
         seen.with_values((seen.values - centre) / stretch) if method == "paper" else zscores(seen)
     )
-    crowd = Crowd(train, scale, rows, np.zeros(len(train), np.int64))
+    crowd = SimulatedNetwork(train, scale, rows, np.zeros(len(train), np.int64))
     settings = NeighboursSettings(
         refined=False, nearest=asking.nearest // asking.groups, keep_rate=asking.keep_rate
     )
@@ -157,7 +157,9 @@ def _error(
     for start in range(0, len(users), _ASKERS):
         slots = users[start : start + _ASKERS]
         asked = test.take(slots)
-        scores = engine.circle.opinions(slots, asked.row_of_cell, asked.items).content.scores
+        scores = engine.neighbour_source.opinions(
+            slots, asked.row_of_cell, asked.items
+        ).content.scores
         total += float(np.abs(centre + stretch * scores - asked.values).sum())
     return total / len(test.items) / scale.width
 

@@ -7,15 +7,15 @@ from itertools import count, product
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows, Scale
+from trustveil.common.progress import Progress, no_progress
 from trustveil.lab import wording
 from trustveil.lab.audit import leakage
-from trustveil.lab.report import Chart, Claim, Panel, Report, Section, Series, Table, verdict
 from trustveil.lab.splits import Split, random_split, sample_users
 from trustveil.lab.trials import GAUSSIAN, UNIFORM, Outcome, paper_disguise, paper_trust, run_trial
 from trustveil.privacy.disguise import DisguiseSettings
-from trustveil.progress import Progress, no_progress
-from trustveil.recommend.trust import TrustSettings
-from trustveil.rows import Rows, Scale
+from trustveil.recommend.rows.trust import TrustSettings
+from trustveil.reports import Chart, Claim, Panel, Report, Section, Series, Table, verdict
 
 MOST_USERS = 6100
 MOST_RATINGS = 1_100_000

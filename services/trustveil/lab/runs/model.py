@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Rows, Scale
 from trustveil.lab.runs import PEERS
 from trustveil.privacy.accounting import cost_of
 from trustveil.privacy.clipping import UNIT
@@ -9,11 +10,10 @@ from trustveil.privacy.masking import total_deviation
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.model import training
 from trustveil.recommend.model.fallback import Fallback
-from trustveil.recommend.model.home import ItemModel
+from trustveil.recommend.model.item_model import ItemModel
 from trustveil.recommend.model.queries import Query, answer, on_unit_scale
 from trustveil.recommend.model.totals import Totals
-from trustveil.rows import Floats, Rows, Scale
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 
 _NOISELESS_COST = 1e6
 

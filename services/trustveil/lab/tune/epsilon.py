@@ -6,15 +6,15 @@ from statistics import NormalDist
 
 import numpy as np
 
+from trustveil.common.progress import Progress
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs import model
 from trustveil.lab.splits import Split
 from trustveil.privacy.accounting import cost_of, epsilon_of
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.model import ModelSettings
 from trustveil.recommend.model.fallback import Fallback
-from trustveil.settings import Settings
+from trustveil.recommend.settings import Settings
 
 MAE_TOLERANCE = 0.005
 NDCG_TOLERANCE = 0.02

@@ -6,11 +6,11 @@ from typing import Any
 
 import tomli_w
 
-from trustveil.lab.report import Chart, Panel, Report, Section, Series, Table
-from trustveil.lab.report.content import Cell, Style
 from trustveil.lab.tune.epsilon import MAE_TOLERANCE, NDCG_TOLERANCE
 from trustveil.lab.tune.search import TOLERANCE, Point, Tuning, pareto_front
 from trustveil.lab.wording import PAPER_MAE, SYMBOLS, data_fact, fill_label, is_the_papers_data
+from trustveil.reports import Chart, Panel, Report, Section, Series, Table
+from trustveil.reports.content import Cell, Style
 
 _FINALISTS = {
     "chosen": "Chosen",

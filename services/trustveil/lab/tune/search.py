@@ -10,17 +10,17 @@ from itertools import product
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows, Scale
+from trustveil.common.progress import Progress, no_progress
+from trustveil.common.validation import Preset
 from trustveil.errors import InvalidInput
 from trustveil.lab.audit import Audit, Leakage, audit, leakage
 from trustveil.lab.splits import Split, random_split, sample_users
 from trustveil.lab.trials import GAUSSIAN, UNIFORM, paper_disguise, paper_trust, run_trial
 from trustveil.lab.tune.epsilon import Budget, choose_epsilon, sweep_epsilon
 from trustveil.privacy.disguise import DisguiseSettings
-from trustveil.progress import Progress, no_progress
-from trustveil.recommend.trust import TrustSettings
-from trustveil.rows import Rows, Scale
-from trustveil.settings import Settings
-from trustveil.validation import Preset
+from trustveil.recommend.rows.trust import TrustSettings
+from trustveil.recommend.settings import Settings
 
 MOST_USERS = 3000
 MOST_RATINGS = 120_000

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from trustveil.files.database import Database
+from trustveil.common.progress import Progress
 from trustveil.peer.sharing import Publisher
 from trustveil.peer.store import RatingStore
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Provenance, Recommender
-from trustveil.settings import Settings
-from trustveil.wire.node import Node
+from trustveil.recommend.settings import Settings
+from trustveil.runtime.node import Node
+from trustveil.storage.database import Database
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from trustveil.files.database import Database
+from trustveil.arrays.rows import Bools, Ints, Rows
 from trustveil.privacy import nested_noise
 from trustveil.privacy.disguise import merge
-from trustveil.rows import Bools, Ints, Rows
+from trustveil.storage.database import Database
 
 BASE = 0.0
 """The noise of the most trusted level: the disguise and nothing more."""
@@ -73,7 +73,7 @@ class Published:
 class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.define(_SCHEMA)
+        database.migrate("published_rows", [_SCHEMA])
 
     def read(self, noise: float, item_count: int) -> Published:
         """The rows on offer at one level."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotFound
-from trustveil.files.database import Database
 from trustveil.network.roster import EVERYONE
+from trustveil.storage.database import Database
 
 MOST_LEVELS = 16
 MOST_NOISE = 100.0
@@ -59,7 +59,7 @@ class Terms:
 class Grants:
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.define(_SCHEMA)
+        database.migrate("row_grants", [_SCHEMA])
 
     def read(self) -> Terms:
         with self._database.transaction() as sql:

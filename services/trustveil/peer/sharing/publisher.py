@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.errors import NotReady
-from trustveil.files.database import Database
 from trustveil.peer.sharing.archive import BASE, Archive, Published
 from trustveil.peer.sharing.grants import Grants, Level, Terms
 from trustveil.peer.sharing.retractions import RetractionListener, Retractions
@@ -13,8 +13,8 @@ from trustveil.peer.store import RatingStore
 from trustveil.privacy.decoys import filled_in, own_popularity
 from trustveil.privacy.disguise import DisguiseSettings, disguise, due
 from trustveil.privacy.randomness import secure_generator
-from trustveil.rows import Floats, Ints, Rows
-from trustveil.wire.node import Node
+from trustveil.runtime.node import Node
+from trustveil.storage.database import Database
 
 _HOME = Level("home", BASE)
 

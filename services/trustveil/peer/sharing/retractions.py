@@ -10,14 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from trustveil.arrays.rows import Ints
 from trustveil.errors import TrustveilError
-from trustveil.files.database import Database
 from trustveil.network.roster import Role
 from trustveil.peer.sharing.archive import Archive
-from trustveil.rows import Ints
+from trustveil.runtime.node import Node
+from trustveil.storage.database import Database
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.arrays import pack
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.node import Node
 from trustveil.wire.v1 import sharing_pb2 as pb
 from trustveil.wire.v1.sharing_pb2_grpc import SharingServiceStub
 
@@ -41,7 +41,7 @@ class Retractions:
         self._archive = archive
         self._listeners: list[RetractionListener] = []
         self._told: dict[str, tuple[int, float]] = {}
-        database.define(_SCHEMA)
+        database.migrate("retractions", [_SCHEMA])
         node.every(_RETRY_SECONDS, self.deliver)
 
     def listen(self, listener: RetractionListener) -> None:
@@ -84,7 +84,9 @@ class Retractions:
             request = pb.RetractRequest(pseudonyms=pack(self.of(self._node.name)))
 
         def tell(name: str) -> None:
-            self._node.links.stub(name, SharingServiceStub).Retract(request, timeout=_CALL_SECONDS)
+            self._node.channels.stub(name, SharingServiceStub).Retract(
+                request, timeout=_CALL_SECONDS
+            )
             self._told[name] = revision, now
 
         fan_out(names, tell, absent=TrustveilError)

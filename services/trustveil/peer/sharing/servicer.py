@@ -5,16 +5,16 @@ from typing import cast, get_args
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows
 from trustveil.errors import InvalidInput, NotFound
 from trustveil.network.roster import EVERYONE, Role
 from trustveil.peer.sharing.grants import MOST_NOISE, Level
 from trustveil.peer.sharing.publisher import Publisher
 from trustveil.peer.users import Share
 from trustveil.privacy.disguise import SMALLEST_BATCH
-from trustveil.rows import Rows
+from trustveil.runtime.server import Call, Server, allow
 from trustveil.wire.answers import pack_pairs
 from trustveil.wire.arrays import pack, unpack
-from trustveil.wire.server import Call, Server, allow
 from trustveil.wire.v1 import sharing_pb2 as pb
 
 _USERS_IN_A_PAGE = 2000

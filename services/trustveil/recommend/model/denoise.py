@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats
 from trustveil.recommend.model.totals import Estimate, Totals, spread
-from trustveil.rows import Floats
 
 _EFFECT_VARIANCE = 0.12**2
 """Of items about the popularity trend, on the unit scale."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustveil.recommend.answers import Predictions, Profiles, Provenance, Rankings
-from trustveil.recommend.model.home import best_products
-from trustveil.rows import Floats, Ints, Scale
+from trustveil.arrays.rows import Floats, Ints, Scale
+from trustveil.recommend.answers import Predictions, Profiles, Provenance, RankingRequest, Rankings
+from trustveil.recommend.model.item_model import best_products
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +23,13 @@ class Fallback:
         note = f"{self.cause}, so each prediction is the user's own mean"
         return Predictions(values, np.zeros(len(rows), np.int64), Provenance(notes=(note,)))
 
-    def recommend(self, profiles: Profiles, count: int, reasons: int = 0) -> Rankings:
-        ratings = profiles.ratings
+    def recommend(self, request: RankingRequest) -> Rankings:
+        ratings = request.profiles.ratings
         scores: Floats
         if self.popularity is None:
             scores, order = 1 / np.arange(1, ratings.item_count + 1), "the catalogue's order"
         else:
             scores, order = self.popularity, "order of the catalogue's popularity"
-        items, best = best_products(np.ones((len(ratings), 1)), scores[None], ratings, count)
+        items, best = best_products(np.ones((len(ratings), 1)), scores[None], request)
         note = f"{self.cause}, so items come in {order}"
         return Rankings(items, best, Provenance(notes=(note,)))

@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from trustveil.arrays.rows import Floats, Ints, Rows, Scale
+from trustveil.arrays.sparse import matrix_of
 from trustveil.privacy.clipping import outer_sum, pair_sum
-from trustveil.recommend.sparse import matrix_of
-from trustveil.rows import Floats, Ints, Rows, Scale
 
 MAX_TASTES = 40
 _LIKING_SLOPE = 1.6

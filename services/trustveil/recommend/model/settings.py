@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from trustveil.validation import Validated
+from trustveil.common.validation import Validated
 
 
 class ModelSettings(Validated):

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from trustveil.rows import Floats, Ints, Scale
+from trustveil.arrays.rows import Floats, Ints, Scale
 
 
 def spread(values: Floats, items: Ints, item_count: int) -> Floats:

@@ -16,11 +16,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats, Ints
 from trustveil.errors import LimitExceeded, NotReady
 from trustveil.recommend.model.denoise import Denoised
 from trustveil.recommend.model.queries import MAX_TASTES, Kind, Query
 from trustveil.recommend.model.totals import Estimate, Totals, spread
-from trustveil.rows import Floats, Ints
 
 Ask: TypeAlias = Callable[[Query, float], tuple[Floats, float]]
 """Runs a round at the given cost, and returns its total and the deviation of the total's noise."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from trustveil.progress import Progress, no_progress
+from trustveil.common.progress import Progress, no_progress
 from trustveil.tables.audit import notes
 from trustveil.tables.audit.attacks import Attacks
 from trustveil.tables.audit.classes import classes_of, coded, joined, smallest_class

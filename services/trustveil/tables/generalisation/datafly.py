@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trustveil.progress import Progress
-from trustveil.rows import Bools, Ints
+from trustveil.arrays.rows import Bools, Ints
+from trustveil.common.progress import Progress
 from trustveil.tables.generalisation.domains import Tree
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.generalisation.profiles import Members, Profiles

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustveil.rows import Floats, Ints
+from trustveil.arrays.rows import Floats, Ints
 
 HIDDEN = "*"
 TABULATED = 512

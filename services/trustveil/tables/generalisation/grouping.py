@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from trustveil.rows import Bools, Floats, Ints
+from trustveil.arrays.rows import Bools, Floats, Ints
 
 KEY_BITS = 62
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
-from trustveil.rows import Ints
 from trustveil.tables.generalisation.domains import HIDDEN, Domain, Ranges, Texts, Tree
 
 Column: TypeAlias = "pa.ChunkedArray[Any]"

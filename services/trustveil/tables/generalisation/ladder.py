@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from trustveil.arrays.rows import Floats, Ints
+from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput, listed
-from trustveil.progress import Progress, no_progress
-from trustveil.rows import Floats, Ints
 from trustveil.tables.generalisation import stored
 from trustveil.tables.generalisation.datafly import datafly
 from trustveil.tables.generalisation.domains import Domain, Texts, Tree

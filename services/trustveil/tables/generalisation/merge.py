@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trustveil.rows import Floats, Ints
+from trustveil.arrays.rows import Floats, Ints
 from trustveil.tables.generalisation.domains import Domain
 from trustveil.tables.generalisation.grouping import extents, group, joint_keys, sort_order, sums
 from trustveil.tables.generalisation.profiles import Profiles, total_loss

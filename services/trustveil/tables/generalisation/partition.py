@@ -11,10 +11,10 @@ from itertools import count
 
 import numpy as np
 
-from trustveil.progress import Progress
-from trustveil.rows import Ints
+from trustveil.arrays.rows import Ints
+from trustveil.common.progress import Progress
 from trustveil.tables.generalisation.domains import Domain
-from trustveil.tables.generalisation.gather import gather
+from trustveil.tables.generalisation.greedy_grouping import gather
 from trustveil.tables.generalisation.merge import merge
 from trustveil.tables.generalisation.profiles import Profiles, total_loss
 from trustveil.tables.generalisation.rungs import RUNGS, Rung
@@ -27,7 +27,7 @@ SEARCH_CELLS = 1_000_000
 
 
 @dataclass
-class Nest:
+class NestedPartition:
     """Each profile's class at the rungs made so far."""
 
     domains: Sequence[Domain]
@@ -76,13 +76,13 @@ class Nest:
 
 def partition(
     domains: Sequence[Domain], profiles: Profiles, ks: Sequence[int], progress: Progress
-) -> Nest:
+) -> NestedPartition:
     """The best of the ladders up to 100, merged upwards for any higher k."""
     small = profiles.sizes.sum() * len(domains) <= SEARCH_CELLS
     orders = [TOP_DOWN, *(OTHER_ORDERS if small else ())]
     higher = [k for k in ks if k > RUNGS[-1]]
     done, steps = count(1), len(orders) * len(RUNGS) + len(higher)
-    nests = [Nest(domains, profiles) for _ in orders]
+    nests = [NestedPartition(domains, profiles) for _ in orders]
     for nest, order in zip(nests, orders, strict=True):
         for k in order:
             if nest.classes or order is TOP_DOWN:
@@ -90,7 +90,7 @@ def partition(
             else:
                 nest.gather(k)
             progress("Partitioning", next(done), steps)
-    best = min(nests, key=Nest.cost) if len(nests) > 1 else nests[0]
+    best = min(nests, key=NestedPartition.cost) if len(nests) > 1 else nests[0]
     for k in higher:
         best.add(k)
         progress("Partitioning", next(done), steps)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from trustveil.rows import Bools, Floats, Ints
+from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.tables.generalisation.domains import Domain
 from trustveil.tables.generalisation.grouping import (
     extents,

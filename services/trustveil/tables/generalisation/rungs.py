@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from trustveil.rows import Ints
+from trustveil.arrays.rows import Ints
 
 RUNGS = (2, 5, 10, 20, 50, 100)
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from trustveil.rows import Bools, Floats, Ints
+from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.tables.generalisation.domains import Domain
 from trustveil.tables.generalisation.grouping import (
     changes,
@@ -22,8 +22,8 @@ from trustveil.tables.generalisation.grouping import (
     sort_order,
     sums,
 )
-from trustveil.tables.generalisation.offers import make_offer
 from trustveil.tables.generalisation.profiles import Profiles, total_loss
+from trustveil.tables.generalisation.split_candidates import make_offer
 
 BLOCK = 1 << 16
 """Profiles handled together; their working arrays fit in the processor's cache."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from trustveil.rows import Ints
+from trustveil.arrays.rows import Ints
 from trustveil.tables.generalisation.domains import Domain, Ranges, Texts, Tree
 from trustveil.tables.generalisation.hierarchy import Hierarchy, Kind
 from trustveil.tables.generalisation.profiles import Profiles

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trustveil.files.database import Database
+from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.privacy.accounting import cost_of, epsilon_of
 from trustveil.recommend.model import ModelSettings
-from trustveil.recommend.model.standing import Standing
-from trustveil.rows import Bools, Floats, Ints
+from trustveil.recommend.model.budget_status import BudgetStatus
+from trustveil.storage.database import Database
 
 _USED_UP = 1e-6
 """Less than this part of a training's cost is not worth spending."""
@@ -38,7 +38,7 @@ class Budgets:
         self._settings = settings
         self.training_cost = cost_of(settings.epsilon, settings.delta)
         self._lifetime_cost = settings.trainings * self.training_cost
-        database.define(_SCHEMA)
+        database.migrate("budgets", [_SCHEMA])
 
     def charge(
         self, slots: Ints, sizes: Ints, training: bytes, cost: float, training_left: float
@@ -82,13 +82,13 @@ class Budgets:
                 ([slot] for slot in slots.tolist()),
             )
 
-    def standing(self, slots: Ints) -> Standing:
+    def standing(self, slots: Ints) -> BudgetStatus:
         """That of one user or, of several, the worst."""
         spent, trainings, _ = self._accounts(slots)
         settings = self._settings
         lifetime = epsilon_of(self._lifetime_cost, settings.delta)
         epsilon = epsilon_of(float(spent.max(initial=0)), settings.delta)
-        return Standing(
+        return BudgetStatus(
             epsilon_spent=round(epsilon, 4),
             epsilon_remaining=round(max(0.0, lifetime - epsilon), 4),
             epsilon_per_training=settings.epsilon,

@@ -45,7 +45,7 @@ class Contributor:
         self._database = peer.database
         self._store = peer.store
         self._budgets = budgets
-        self._database.define(_SCHEMA)
+        self._database.migrate("shares", [_SCHEMA])
 
     def share(self, content: bytes, seal: bytes) -> masking.Share:
         """The share for a serialised round. It and its charge are on disk when this returns."""

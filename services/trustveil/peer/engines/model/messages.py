@@ -5,11 +5,11 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
+from trustveil.arrays.rows import Scale
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.network.catalogue import Catalogue
 from trustveil.recommend.model.queries import MAX_TASTES, Kind, Query
 from trustveil.recommend.model.totals import Estimate, Totals
-from trustveil.rows import Scale
 from trustveil.wire.arrays import pack, unpack, unpack_indices
 from trustveil.wire.sums import MAX_SUM_SIZE
 from trustveil.wire.v1 import model_pb2 as pb

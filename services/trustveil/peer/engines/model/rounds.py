@@ -8,17 +8,17 @@ from itertools import count
 
 import numpy as np
 
+from trustveil.arrays.rows import Floats
+from trustveil.common.progress import Progress
 from trustveil.errors import Unavailable
 from trustveil.network.roster import Member, Role, elect
 from trustveil.peer.engines.model.contributor import TRAINING_ID_BYTES
 from trustveil.peer.engines.model.messages import pack_query
 from trustveil.privacy import masking
-from trustveil.progress import Progress
 from trustveil.recommend.model.queries import Query
 from trustveil.recommend.model.training import ROUNDS
-from trustveil.rows import Floats
-from trustveil.wire.concurrency import fan_out
-from trustveil.wire.node import Node
+from trustveil.runtime.node import Node
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.sums import unpack_share
 from trustveil.wire.v1 import model_pb2 as pb
 from trustveil.wire.v1.model_pb2_grpc import SumServiceStub
@@ -76,7 +76,7 @@ class Rounds:
         for attempt in count():
             name = superpeers[attempt % len(superpeers)]
             try:
-                answer = self._node.links.stub(name, SumServiceStub).Sum(request)
+                answer = self._node.channels.stub(name, SumServiceStub).Sum(request)
                 if not answer.missing:
                     return unpack_share(answer.total, request.size)
                 dropped = set(answer.missing) & set(request.seals)

@@ -3,18 +3,18 @@
 import math
 from dataclasses import dataclass, field
 
+from trustveil.common.progress import Progress
 from trustveil.errors import Conflict, InvalidInput, NotReady, TrustveilError, Unavailable
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer, TrainReport
 from trustveil.peer.engines.model.messages import pack_model, unpack_totals, unpack_version
 from trustveil.peer.engines.model.rounds import Rounds
-from trustveil.peer.engines.model.shelf import Shelf, too_few_peers
+from trustveil.peer.engines.model.store import ModelStore, too_few_peers
 from trustveil.privacy.accounting import cost_of, epsilon_of
 from trustveil.privacy.masking import MIN_NODES
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Provenance
 from trustveil.recommend.model import training
-from trustveil.wire.concurrency import fan_out
+from trustveil.transport.concurrency import fan_out
 from trustveil.wire.sums import require_trainer, trainers
 from trustveil.wire.v1 import model_pb2 as pb
 from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
@@ -25,7 +25,7 @@ _ENLIST_SECONDS = 20.0
 @dataclass
 class Training:
     peer: Peer
-    shelf: Shelf
+    models: ModelStore
     progress: Progress
     missing: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Training:
         self._require_turn(terms)
         self._agree_on_model(terms)
         cost = self._strictest_cost(terms)
-        model, catalogue = self.shelf.model, node.catalogue
+        model, catalogue = self.models.model, node.catalogue
         earlier = unpack_totals(model, catalogue)
         rounds = Rounds(node, [node.roster.member(name) for name in terms], self.progress)
         try:
@@ -52,7 +52,7 @@ class Training:
         for name in sorted(rounds.silent_superpeers):
             self.notes.append(f"{name} did not answer, so another super-peer added the shares")
         trained = pack_model(totals, [*model.trainings, rounds.training], catalogue.scale)
-        self.shelf.install(trained, node.name)
+        self.models.install(trained, node.name)
         self._send_model(list(terms))
         self.progress("masked sums", training.ROUNDS, training.ROUNDS)
         return self._report(
@@ -61,7 +61,7 @@ class Training:
             epsilon=round(epsilon_of(cost, settings.delta), 4),
             lifetime_epsilon=round(epsilon_of(settings.trainings * cost, settings.delta), 4),
             delta=settings.delta,
-            trainings=len(self.shelf.model.trainings),
+            trainings=len(self.models.model.trainings),
         )
 
     def _enlist(self, peers: list[str]) -> dict[str, pb.EnlistResponse]:
@@ -73,7 +73,7 @@ class Training:
 
         def enlist(name: str) -> pb.EnlistResponse:
             try:
-                terms = node.links.stub(name, ModelServiceStub).Enlist(asked, _ENLIST_SECONDS)
+                terms = node.channels.stub(name, ModelServiceStub).Enlist(asked, _ENLIST_SECONDS)
                 if not 0 < terms.training_cost < math.inf:
                     raise InvalidInput("its epsilon is not a positive number")
             except TrustveilError as error:
@@ -108,9 +108,9 @@ class Training:
         """Start from the newest model, and let every peer know whom it already holds."""
         versions = {name: unpack_version(each.model) for name, each in terms.items()}
         newest = max(versions, key=versions.__getitem__)
-        if versions[newest] > self.shelf.version:
-            self.shelf.fetch(newest)
-        self._send_model([name for name in terms if versions[name] < self.shelf.version])
+        if versions[newest] > self.models.version:
+            self.models.fetch(newest)
+        self._send_model([name for name in terms if versions[name] < self.models.version])
 
     def _strictest_cost(self, terms: dict[str, pb.EnlistResponse]) -> float:
         settings = self.peer.settings.model
@@ -124,22 +124,22 @@ class Training:
 
     def _send_model(self, names: list[str]) -> None:
         """A peer that misses it fetches it later."""
-        links, sent = self.peer.node.links, pb.InstallModelRequest(model=self.shelf.model)
+        channels, sent = self.peer.node.channels, pb.InstallModelRequest(model=self.models.model)
         _, absent = fan_out(
             [name for name in names if name != self.peer.node.name],
-            lambda name: links.stub(name, ModelServiceStub).InstallModel(sent),
+            lambda name: channels.stub(name, ModelServiceStub).InstallModel(sent),
             absent=TrustveilError,
         )
         self.missing.update(absent)
 
     def _too_few_users(self, shortfall: training.TooFewUsers) -> str:
-        if not self.shelf.model.trainings:
+        if not self.models.model.trainings:
             return f"the network is too small, as {shortfall}"
         needed = self.peer.settings.model.new_ratings
         return f"{shortfall}; only new users count, and those with {needed} new ratings and budget"
 
     def _nothing_trained(self, cause: str) -> TrainReport:
-        trainings = len(self.shelf.model.trainings)
+        trainings = len(self.models.model.trainings)
         outcome = (
             "The earlier model stays in use"
             if trainings

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from trustveil.errors import TrustveilError
 from trustveil.network.roster import elect
-from trustveil.wire.requests import current_request, new_request_id
+from trustveil.transport.requests import current_request, new_request_id
 
 _SUSPICION_SECONDS = 10.0
 Answer = TypeVar("Answer")

@@ -1,26 +1,26 @@
 """Engine `neighbours` keeps nothing but the peer's rows: every answer is worked out afresh."""
 
+from trustveil.common.progress import Progress
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer, TrainReport
 from trustveil.peer.engines.neighbours.election import Election
 from trustveil.peer.engines.neighbours.groups import Groups
 from trustveil.peer.engines.neighbours.member import MemberServicer
-from trustveil.peer.engines.row_engine import RowEngine
+from trustveil.peer.engines.rows.engine import RowEngine
 from trustveil.peer.engines.trust import TrustEngine
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Provenance
-from trustveil.recommend.groups import most_trusted_first
-from trustveil.wire.server import Server
+from trustveil.recommend.rows.groups import most_trusted_first
+from trustveil.runtime.server import Server
 from trustveil.wire.v1 import neighbours_pb2 as pb
 
 
 class NeighboursEngine(RowEngine):
     def __init__(self, peer: Peer, server: Server, trust: TrustEngine) -> None:
-        super().__init__(peer, trust.shelf, peer.settings.neighbours)
+        super().__init__(peer, trust.published_rows, peer.settings.neighbours)
         self._settings = peer.settings.neighbours
         self._trust = trust
         self._election = Election()
-        servicer = MemberServicer(peer, self.shelf)
+        servicer = MemberServicer(peer, self.published_rows)
         server.add(pb.DESCRIPTOR.services_by_name["MemberService"], servicer)
 
     def train(self, progress: Progress) -> TrainReport:
@@ -28,11 +28,11 @@ class NeighboursEngine(RowEngine):
         if self._settings.groups_asked:
             return self._trust.train(progress)
         notes = self.peer.publisher.publish()
-        published, _ = self.shelf.at(self.peer.publisher.public_level, self._item_count)
+        published, _ = self.published_rows.at(self.peer.publisher.public_level, self._item_count)
         figures = {"rows": len(published.rows), "cells": float(len(published.rows.items))}
         return TrainReport(figures, Provenance(notes=notes))
 
-    def circle(self, item_count: int) -> Groups:
+    def neighbour_source(self, item_count: int) -> Groups:
         node, asked = self.peer.node, self._settings.groups_asked
         order, notes = node.roster.groups, tuple[str, ...]()
         wanted = len(order)
@@ -42,9 +42,16 @@ class NeighboursEngine(RowEngine):
                 order, wanted = most_trusted_first(ties, group_of), asked
             elif self.peer.publisher.public_level:
                 notes = (f"{node.name} asks every group until `trustveil train` has ranked them",)
-        published, _ = self.shelf.at(self.peer.publisher.public_level, item_count)
+        published, _ = self.published_rows.at(self.peer.publisher.public_level, item_count)
         return Groups(
-            node, self._settings, self._election, published, self.shelf.grants, order, wanted, notes
+            node,
+            self._settings,
+            self._election,
+            published,
+            self.published_rows.grants,
+            order,
+            wanted,
+            notes,
         )
 
     @property

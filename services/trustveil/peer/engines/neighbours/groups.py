@@ -6,21 +6,26 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.network.roster import Role
 from trustveil.peer.engines.neighbours.election import Election
 from trustveil.peer.sharing import Published
-from trustveil.recommend import neighbours
 from trustveil.recommend.answers import GroupAnswer, Provenance
-from trustveil.recommend.evidence import ItemSummary
-from trustveil.recommend.neighbours import MOST_NEAREST, Neighbourhood, NeighboursSettings, Search
-from trustveil.recommend.row_recommender import Heard, Opinions
-from trustveil.rows import Bools, Floats, Ints
+from trustveil.recommend.rows import neighbours
+from trustveil.recommend.rows.evidence import ItemSummary
+from trustveil.recommend.rows.neighbours import (
+    MOST_NEAREST,
+    Neighbourhood,
+    NeighboursSettings,
+    Search,
+)
+from trustveil.recommend.rows.recommender import Opinions, Reply
+from trustveil.runtime.node import Node
+from trustveil.transport.concurrency import fan_out
+from trustveil.transport.fan_out import refusal_notes
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import bounded, unpack, unpack_indices
-from trustveil.wire.canvass import refusal_notes
-from trustveil.wire.concurrency import fan_out
 from trustveil.wire.neighbours import Query
-from trustveil.wire.node import Node
 from trustveil.wire.v1 import neighbours_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage
 from trustveil.wire.v1.neighbours_pb2_grpc import GroupServiceStub
@@ -60,7 +65,7 @@ class Groups:
         costs: Ints = np.maximum(_CELLS_A_ROW_CELL * sizes, answer)
         return costs
 
-    def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Heard[Opinions]:
+    def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Reply[Opinions]:
         def read(pages: Iterator[ItemPage]) -> Opinions:
             shape = (1, len(slots), self.published.rows.item_count)
             scores, support = evidence.read_pairs(pages, shape, rows, items)
@@ -69,7 +74,7 @@ class Groups:
         heard = self._ask(slots, Search.for_opinions(self.settings), read)
         return heard.saying(neighbours.global_opinions(heard.content, rows))
 
-    def choices(self, slots: Ints) -> Heard[Floats]:
+    def choices(self, slots: Ints) -> Reply[Floats]:
         shape = (len(slots), self.published.rows.item_count)
         search = Search.for_choices(self.settings, self.wanted)
         heard = self._ask(slots, search, lambda pages: evidence.read_shares(pages, *shape))
@@ -77,7 +82,7 @@ class Groups:
 
     def _ask(
         self, slots: Ints, search: Search, read: Callable[[Iterator[ItemPage]], Local]
-    ) -> Heard[list[tuple[Neighbourhood, Local]]]:
+    ) -> Reply[list[tuple[Neighbourhood, Local]]]:
         own = self.published.positions(slots)
         query = Query(self.published.rows.take(own), self.published.pseudonyms[own], search)
 
@@ -94,7 +99,7 @@ class Groups:
             for group, (reply, failed) in outcomes.items():
                 sources.append(_mishaps(group, failed, answered=reply is not None))
                 replies += [reply] if reply else []
-        return Heard(
+        return Reply(
             [(reply.found, reply.local) for reply in replies],
             ItemSummary.total((reply.summary for reply in replies), query.rows.item_count),
             Provenance.combine([*sources, *(reply.provenance for reply in replies)]),
@@ -108,7 +113,7 @@ class Groups:
         granted = sorted(filter(self.grants, members))
         askers = len(query.rows)
         request = pb.AskGroupRequest(query=query.pack(), granted=granted)
-        stub = self.node.links.stub(superpeer, GroupServiceStub)
+        stub = self.node.channels.stub(superpeer, GroupServiceStub)
         first, responses = streams.opened(stub.AskGroup(request, timeout=evidence.ANSWER_SECONDS))
         heading = first.heading
         found = Neighbourhood(

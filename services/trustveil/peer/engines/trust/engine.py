@@ -6,23 +6,23 @@ from itertools import count
 
 import numpy as np
 
+from trustveil.common.progress import Progress
 from trustveil.errors import LimitExceeded, NotReady
 from trustveil.peer.engines.base import Peer, TrainReport
-from trustveil.peer.engines.row_engine import RowEngine
-from trustveil.peer.engines.shelf import Shelf
-from trustveil.peer.engines.trust.book import TrustBook
-from trustveil.peer.engines.trust.conversation import Handshakes
+from trustveil.peer.engines.rows.engine import RowEngine
+from trustveil.peer.engines.rows.published import PublishedRows
+from trustveil.peer.engines.trust.graph import TrustGraph
+from trustveil.peer.engines.trust.handshakes import Handshakes
 from trustveil.peer.engines.trust.paths import PathFinder
 from trustveil.peer.engines.trust.servicer import TrustServicer
+from trustveil.peer.engines.trust.store import TrustListStore
 from trustveil.peer.engines.trust.trustees import Trustees
-from trustveil.peer.engines.trust.web import Web
-from trustveil.progress import Progress
 from trustveil.recommend.answers import Provenance
-from trustveil.recommend.groups import Tie
-from trustveil.recommend.handshake import require_within_limit
-from trustveil.recommend.trust_lists import Acquaintance
-from trustveil.wire.canvass import Canvass
-from trustveil.wire.server import Server
+from trustveil.recommend.rows.groups import Tie
+from trustveil.recommend.rows.handshake import require_within_limit
+from trustveil.recommend.rows.trust_lists import HandshakeResult
+from trustveil.runtime.server import Server
+from trustveil.transport.fan_out import FanOut
 from trustveil.wire.v1 import trust_pb2 as pb
 
 _HANDSHAKES_AT_ONCE = 2
@@ -30,13 +30,13 @@ _HANDSHAKES_AT_ONCE = 2
 
 class TrustEngine(RowEngine):
     def __init__(self, peer: Peer, server: Server) -> None:
-        super().__init__(peer, Shelf(peer), peer.settings.trust)
+        super().__init__(peer, PublishedRows(peer), peer.settings.trust)
         self._name = peer.node.name
-        self._book = TrustBook(peer)
-        self._handshakes = Handshakes(peer, self.shelf, self._book)
-        self._paths = PathFinder(peer, self.shelf)
-        self._merged: tuple[object, Web] | None = None
-        servicer = TrustServicer(peer, self.shelf, self._handshakes, self._web)
+        self._book = TrustListStore(peer)
+        self._handshakes = Handshakes(peer, self.published_rows, self._book)
+        self._paths = PathFinder(peer, self.published_rows)
+        self._merged: tuple[object, TrustGraph] | None = None
+        servicer = TrustServicer(peer, self.published_rows, self._handshakes, self._web)
         server.add(pb.DESCRIPTOR.services_by_name["TrustService"], servicer)
 
     def train(self, progress: Progress) -> TrainReport:
@@ -61,7 +61,7 @@ class TrustEngine(RowEngine):
         sources = [Provenance(census.provenance.missing, notes), canvass.provenance(self._name)]
         return TrainReport(figures, Provenance.combine(sources))
 
-    def circle(self, item_count: int) -> Trustees:
+    def neighbour_source(self, item_count: int) -> Trustees:
         trustees = self._trustees(item_count)
         if len(trustees.published.rows) and not trustees.web.spans:
             raise NotReady(
@@ -75,15 +75,15 @@ class TrustEngine(RowEngine):
         return self._web().ties
 
     def _trustees(self, item_count: int) -> Trustees:
-        published, _ = self.shelf.at(self.peer.publisher.public_level, item_count)
-        return Trustees(self.peer, self.shelf, self._web(), self._paths, published)
+        published, _ = self.published_rows.at(self.peer.publisher.public_level, item_count)
+        return Trustees(self.peer, self.published_rows, self._web(), self._paths, published)
 
     def _partners(self) -> list[str]:
         """This peer and those it has granted a level, in an order that spreads the load."""
-        names = sorted(self.shelf.peers(), key=lambda name: name < self._name)
-        return [name for name in names if self.shelf.grants(name)]
+        names = sorted(self.published_rows.peers(), key=lambda name: name < self._name)
+        return [name for name in names if self.published_rows.grants(name)]
 
-    def _shake_hands(self, partners: list[str], progress: Progress) -> Canvass[None]:
+    def _shake_hands(self, partners: list[str], progress: Progress) -> FanOut[None]:
         turns, finished = threading.Semaphore(_HANDSHAKES_AT_ONCE), count(1)
         too_many: list[LimitExceeded] = []
 
@@ -97,12 +97,12 @@ class TrustEngine(RowEngine):
                     progress("handshakes", next(finished), len(partners))
 
         progress("handshakes", 0, len(partners))
-        canvass = Canvass.of(partners, shake)
+        canvass = FanOut.of(partners, shake)
         if too_many:
             raise too_many[0]
         return canvass
 
-    def _web(self) -> Web:
+    def _web(self) -> TrustGraph:
         basis = (self._book.revision, self._book.terms, self._partners())
         merged = self._merged
         if merged is None or merged[0] != basis:
@@ -110,10 +110,10 @@ class TrustEngine(RowEngine):
                 home = self._book.read(self._name)
                 own = home.own.pseudonyms if home else np.zeros(0, np.uint64)
                 met = self._acquaintances() if home else iter(())
-                merged = self._merged = basis, Web.of(own, met, self.peer.settings.trust)
+                merged = self._merged = basis, TrustGraph.of(own, met, self.peer.settings.trust)
         return merged[1]
 
-    def _acquaintances(self) -> Iterator[tuple[str, Acquaintance]]:
+    def _acquaintances(self) -> Iterator[tuple[str, HandshakeResult]]:
         for name in self._partners():
             if lists := self._book.read(name):
                 yield name, lists

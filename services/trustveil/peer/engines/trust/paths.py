@@ -9,19 +9,19 @@ from functools import partial
 
 import numpy as np
 
+from trustveil.arrays.lookup import positions
+from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.errors import InvalidInput
-from trustveil.ordered import positions
 from trustveil.peer.engines.base import Peer
-from trustveil.peer.engines.shelf import Shelf
-from trustveil.peer.engines.trust.web import Web
-from trustveil.recommend import propagation
-from trustveil.recommend.propagation import TopTrustees
-from trustveil.recommend.shortlist import Shortlist
-from trustveil.recommend.trust import MOST_TRUSTEES
-from trustveil.rows import Floats, Ints, Rows
+from trustveil.peer.engines.rows.published import PublishedRows
+from trustveil.peer.engines.trust.graph import TrustGraph
+from trustveil.recommend.rows import propagation
+from trustveil.recommend.rows.propagation import TopTrustees
+from trustveil.recommend.rows.shortlist import Shortlist
+from trustveil.recommend.rows.trust import MOST_TRUSTEES
+from trustveil.transport.fan_out import FanOut
 from trustveil.wire import evidence
 from trustveil.wire.arrays import ascending, bounded, pack, unpack, unpack_rows
-from trustveil.wire.canvass import Canvass
 from trustveil.wire.v1 import trust_pb2 as pb
 from trustveil.wire.v1.trust_pb2_grpc import TrustServiceStub
 
@@ -41,38 +41,42 @@ class _Lists:
 
 @dataclass(frozen=True)
 class _Known:
-    web: Web
+    web: TrustGraph
     item_count: int
     by_peer: dict[str, _Lists]
     paths: Paths
 
 
-def top_raters(shelf: Shelf, asker: str, request: pb.NameTopTrusteesRequest) -> Rows:
+def top_raters(
+    published_rows: PublishedRows, asker: str, request: pb.NameTopTrusteesRequest
+) -> Rows:
     """Items x the users named in the request: this peer's part of the TopTrustee lists."""
     users = ascending(unpack(request.users, np.uint64))
     standings = unpack(request.standings, np.float64, users.shape)
-    published, panel = shelf.at(shelf.public_level_for(asker), request.item_count)
+    published, matrix = published_rows.at(
+        published_rows.public_level_for(asker), request.item_count
+    )
     found = positions(published.pseudonyms, users)
     known = np.flatnonzero(found >= 0)
-    raters = propagation.raters_of(panel.rows.take(found[known]))
+    raters = propagation.raters_of(matrix.rows.take(found[known]))
     best = propagation.best_raters(raters, standings[known], request.count)
     return Rows.from_sizes(best.sizes, known[best.items], best.values, len(users))
 
 
 class PathFinder:
-    def __init__(self, peer: Peer, shelf: Shelf) -> None:
+    def __init__(self, peer: Peer, published_rows: PublishedRows) -> None:
         self._node = peer.node
-        self._shelf = shelf
+        self._published = published_rows
         self._settings = peer.settings.trust
         self._known: _Known | None = None
 
-    def current(self, web: Web, item_count: int) -> Paths:
+    def current(self, web: TrustGraph, item_count: int) -> Paths:
         known = self._known
         if known and (known.web, known.item_count) != (web, item_count):
             known = None
         held = known.by_peer if known else {}
         others = (name for name in web.spans if name != self._node.name)
-        by_peer = Canvass.of(others, lambda n: self._lists_of(n, web, held.get(n))).answers
+        by_peer = FanOut.of(others, lambda n: self._lists_of(n, web, held.get(n))).answers
         if known and _editions(by_peer) == _editions(held):
             return known.paths
         lists = Shortlist.empty(len(web.pseudonyms), self._settings.trustees)
@@ -88,9 +92,9 @@ class PathFinder:
         self._known = _Known(web, item_count, by_peer, paths) if complete else None
         return paths
 
-    def _lists_of(self, name: str, web: Web, held: _Lists | None) -> _Lists:
+    def _lists_of(self, name: str, web: TrustGraph, held: _Lists | None) -> _Lists:
         request = pb.ShareListsRequest(edition=held.edition if held else "")
-        stub = self._node.links.stub(name, TrustServiceStub)
+        stub = self._node.channels.stub(name, TrustServiceStub)
         met = web.pseudonyms[web.spans[name]]
         found = None
         for page in stub.ShareLists(request, timeout=evidence.ANSWER_SECONDS):
@@ -108,12 +112,12 @@ class PathFinder:
         return found or held or _Lists("", Shortlist.empty(len(met)))
 
     def _top_trustees(
-        self, web: Web, lists: Shortlist, peers: list[str], item_count: int
+        self, web: TrustGraph, lists: Shortlist, peers: list[str], item_count: int
     ) -> tuple[TopTrustees, bool]:
         """The network's TopTrustee lists, and whether every peer gave its part."""
         indices = propagation.t_index(lists, self._settings.t)
         standings = propagation.standings(lists, indices)
-        canvass = Canvass.of(peers, partial(self._raters_on, web, standings, item_count))
+        canvass = FanOut.of(peers, partial(self._raters_on, web, standings, item_count))
         cells = [np.zeros((2, 0), np.int64)]
         for name, raters in canvass.answers.items():
             cells.append(np.stack((raters.row_of_cell, raters.items + web.spans[name].start)))
@@ -122,7 +126,7 @@ class PathFinder:
         best = propagation.best_raters(raters, standings, self._settings.top_trustees)
         return TopTrustees(best, indices / self._settings.t), not canvass.missing
 
-    def _raters_on(self, web: Web, standings: Floats, item_count: int, name: str) -> Rows:
+    def _raters_on(self, web: TrustGraph, standings: Floats, item_count: int, name: str) -> Rows:
         users: Ints = web.pseudonyms[web.spans[name]]
         request = pb.NameTopTrusteesRequest(
             item_count=item_count,
@@ -131,8 +135,8 @@ class PathFinder:
             standings=pack(standings[web.spans[name]], np.float64),
         )
         if name == self._node.name:
-            return top_raters(self._shelf, name, request)
-        response = self._node.links.stub(name, TrustServiceStub).NameTopTrustees(request)
+            return top_raters(self._published, name, request)
+        response = self._node.channels.stub(name, TrustServiceStub).NameTopTrustees(request)
         raters = unpack_rows(response.raters, len(users))
         if len(raters) != item_count:
             raise InvalidInput("TopTrustee lists need one row for each item")

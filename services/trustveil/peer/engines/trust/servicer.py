@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from trustveil.arrays.rows import Rows
 from trustveil.errors import InvalidInput, NotReady
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer
-from trustveil.peer.engines.shelf import Shelf
-from trustveil.peer.engines.trust.conversation import Handshakes
+from trustveil.peer.engines.rows.published import PublishedRows
+from trustveil.peer.engines.trust.graph import TrustGraph
+from trustveil.peer.engines.trust.handshakes import Handshakes
 from trustveil.peer.engines.trust.paths import top_raters
 from trustveil.peer.engines.trust.trustees import picks_in
-from trustveil.peer.engines.trust.web import Web
-from trustveil.recommend.evidence import Panel
-from trustveil.recommend.trust import MOST_TOP_TRUSTEES
-from trustveil.rows import Rows
+from trustveil.recommend.rows.evidence import DisguisedMatrix
+from trustveil.recommend.rows.trust import MOST_TOP_TRUSTEES
+from trustveil.runtime.server import Call, allow
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import ascending, bounded, pack, pack_rows, unpack, unpack_rows
-from trustveil.wire.server import Call, allow
 from trustveil.wire.v1 import trust_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage
 
@@ -26,10 +26,14 @@ _LISTS_IN_A_MESSAGE = 512
 
 class TrustServicer:
     def __init__(
-        self, peer: Peer, shelf: Shelf, handshakes: Handshakes, web: Callable[[], Web]
+        self,
+        peer: Peer,
+        published_rows: PublishedRows,
+        handshakes: Handshakes,
+        web: Callable[[], TrustGraph],
     ) -> None:
         self._peer = peer
-        self._shelf = shelf
+        self._published = published_rows
         self._handshakes = handshakes
         self._web = web
 
@@ -42,23 +46,26 @@ class TrustServicer:
 
     @allow(Role.PEER)
     def Consult(self, request: pb.ConsultRequest, call: Call) -> Iterator[pb.ConsultResponse]:
-        level, ranking = self._shelf.level_for(call.caller.name), evidence.is_ranking(request.topic)
+        level, ranking = (
+            self._published.level_for(call.caller.name),
+            evidence.is_ranking(request.topic),
+        )
         trustees = ascending(unpack(request.trustees, np.uint64))
         picks = unpack_rows(request.trust, len(trustees))
         evidence.check_block(len(picks), request.item_count)
         bounded(picks.values, 0, 1)
         self._peer.publisher.publish()
-        published, panel = self._shelf.at(level, request.item_count)
+        published, matrix = self._published.at(level, request.item_count)
         parts = evidence.page_spans(picks_in(published, trustees, picks), request.item_count)
-        pages = (_page(panel, few, ranking) for few in parts)
-        for summary, page in streams.headed(evidence.pack_summary(panel.summary), pages):
+        pages = (_page(matrix, few, ranking) for few in parts)
+        for summary, page in streams.headed(evidence.pack_summary(matrix.summary), pages):
             yield pb.ConsultResponse(summary=summary, page=page)
 
     @allow(Role.PEER)
     def ShareLists(
         self, request: pb.ShareListsRequest, call: Call
     ) -> Iterator[pb.ShareListsResponse]:
-        self._shelf.level_for(call.caller.name)
+        self._published.level_for(call.caller.name)
         web = self._web()
         if request.edition == web.edition:
             return
@@ -79,7 +86,7 @@ class TrustServicer:
         evidence.check_block(0, request.item_count)
         if not 0 < request.count <= MOST_TOP_TRUSTEES:
             raise InvalidInput(f"a TopTrustee list holds 1 to {MOST_TOP_TRUSTEES} users")
-        raters = top_raters(self._shelf, call.caller.name, request)
+        raters = top_raters(self._published, call.caller.name, request)
         return pb.NameTopTrusteesResponse(raters=pack_rows(raters))
 
     @allow(Role.ADMIN)
@@ -93,8 +100,8 @@ class TrustServicer:
         return pb.ListTiesResponse(ties={name: tie.strength for name, tie in web.ties.items()})
 
 
-def _page(panel: Panel, picks: Rows, ranking: bool) -> ItemPage:
+def _page(matrix: DisguisedMatrix, picks: Rows, ranking: bool) -> ItemPage:
     if ranking:
-        return evidence.pack_page(panel.choices(picks)[None])
-    planes = panel.opinions(picks)
+        return evidence.pack_page(matrix.choices(picks)[None])
+    planes = matrix.opinions(picks)
     return evidence.pack_page(planes[:2], planes[2])

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustveil.ordered import positions
+from trustveil.arrays.lookup import positions
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows
 from trustveil.peer.engines.base import Peer
-from trustveil.peer.engines.shelf import Shelf
+from trustveil.peer.engines.rows.published import PublishedRows
+from trustveil.peer.engines.trust.graph import TrustGraph
 from trustveil.peer.engines.trust.paths import PathFinder
-from trustveil.peer.engines.trust.web import Web
 from trustveil.peer.sharing import Published
-from trustveil.recommend import propagation, trust
 from trustveil.recommend.answers import Provenance
-from trustveil.recommend.evidence import ItemSummary, Panel
-from trustveil.recommend.row_recommender import Heard, Opinions
-from trustveil.rows import Bools, Floats, Ints, Rows
+from trustveil.recommend.rows import propagation, trust
+from trustveil.recommend.rows.evidence import DisguisedMatrix, ItemSummary
+from trustveil.recommend.rows.recommender import Opinions, Reply
+from trustveil.transport.fan_out import FanOut
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import pack, pack_rows
-from trustveil.wire.canvass import Canvass
 from trustveil.wire.v1 import trust_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage, Topic
 from trustveil.wire.v1.trust_pb2_grpc import TrustServiceStub
@@ -37,8 +37,8 @@ def picks_in(published: Published, trustees: Ints, picks: Rows) -> Rows:
 @dataclass(frozen=True)
 class Trustees:
     peer: Peer
-    shelf: Shelf
-    web: Web
+    published_rows: PublishedRows
+    web: TrustGraph
     paths: PathFinder
     published: Published
     """At the least trusted level."""
@@ -49,27 +49,27 @@ class Trustees:
     def costs(self, slots: Ints) -> Ints:
         settings = self.peer.settings.trust
         reach = len(self.web.pseudonyms) if settings.propagates else settings.trustees
-        answers = self._item_count * len(self.shelf.peers())
+        answers = self._item_count * len(self.published_rows.peers())
         return np.full(len(slots), max(answers, _CELLS_A_TRUSTEE * reach))
 
-    def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Heard[Opinions]:
+    def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Reply[Opinions]:
         shape = (2, len(slots), self._item_count)
         heard = self._consult(
             Topic.TOPIC_OPINIONS,
             self._consulted(slots),
             np.zeros((3, len(rows)), np.float32),
-            at_home=lambda panel, picks: panel.opinions(picks)[:, rows, items],
+            at_home=lambda matrix, picks: matrix.opinions(picks)[:, rows, items],
             read=lambda pages: evidence.read_pairs(pages, shape, rows, items),
         )
         return heard.saying(trust.referrals(heard.content))
 
-    def choices(self, slots: Ints) -> Heard[Floats]:
+    def choices(self, slots: Ints) -> Reply[Floats]:
         lists = self.web.like_minded.take(self._numbers(slots))
         return self._consult(
             Topic.TOPIC_CHOICES,
             trust.like_minded(lists, len(self.web.pseudonyms), self.peer.settings.trust),
             np.zeros((len(slots), self._item_count), np.float32),
-            at_home=Panel.choices,
+            at_home=DisguisedMatrix.choices,
             read=lambda pages: evidence.read_shares(pages, len(slots), self._item_count),
         )
 
@@ -96,17 +96,22 @@ class Trustees:
         topic: "Topic.ValueType",
         picks: Rows,
         total: Floats,
-        at_home: Callable[[Panel, Rows], Floats],
+        at_home: Callable[[DisguisedMatrix, Rows], Floats],
         read: Callable[[Iterator[ItemPage]], Floats],
-    ) -> Heard[Floats]:
+    ) -> Reply[Floats]:
         """Add each peer's sums to `total`. One that has no trustees gives its summary alone."""
         own_name, adding = self.peer.node.name, threading.Lock()
 
         def ask(name: str) -> ItemSummary:
             trustees, there = self.web.share_of(name, picks)
             if name == own_name:
-                published, panel = self.shelf.at(self.shelf.level_for(name), self._item_count)
-                summary, sums = panel.summary, at_home(panel, picks_in(published, trustees, there))
+                published, matrix = self.published_rows.at(
+                    self.published_rows.level_for(name), self._item_count
+                )
+                summary, sums = (
+                    matrix.summary,
+                    at_home(matrix, picks_in(published, trustees, there)),
+                )
             else:
                 first, responses = streams.opened(self._call(name, topic, trustees, there))
                 summary = evidence.unpack_summary(first.summary, self._item_count)
@@ -116,10 +121,10 @@ class Trustees:
                 np.add(total, sums, out=total)
             return summary
 
-        canvass = Canvass.of(self.shelf.peers(), ask)
+        canvass = FanOut.of(self.published_rows.peers(), ask)
         summary = ItemSummary.total(canvass.answers.values(), self._item_count)
         lag = Provenance(notes=tuple(self._lag(canvass.answers)))
-        return Heard(total, summary, Provenance.combine([canvass.provenance(own_name), lag]))
+        return Reply(total, summary, Provenance.combine([canvass.provenance(own_name), lag]))
 
     def _call(
         self, name: str, topic: "Topic.ValueType", trustees: Ints, picks: Rows
@@ -130,7 +135,7 @@ class Trustees:
             trustees=pack(trustees, np.uint64),
             trust=pack_rows(picks if len(trustees) else Rows.empty(0, 0)),
         )
-        stub = self.peer.node.links.stub(name, TrustServiceStub)
+        stub = self.peer.node.channels.stub(name, TrustServiceStub)
         return stub.Consult(request, timeout=evidence.ANSWER_SECONDS)
 
     def _lag(self, summaries: dict[str, ItemSummary]) -> Iterator[str]:
@@ -141,7 +146,7 @@ class Trustees:
         unmet = [
             other
             for other, summary in summaries.items()
-            if summary.users and other not in self.web.spans and self.shelf.grants(other)
+            if summary.users and other not in self.web.spans and self.published_rows.grants(other)
         ]
         if unmet and len(self.web.own):
             yield f"{name} has not shaken hands with {', '.join(unmet)}; {cure}"

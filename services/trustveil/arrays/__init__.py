@@ -1,0 +1,1 @@
+"""Sparse rows and the array helpers that the formulas share."""

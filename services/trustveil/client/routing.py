@@ -1,0 +1,91 @@
+"""Which of a member's peers holds each user."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from trustveil.arrays.rows import Scale
+from trustveil.common.validation import plain_id
+from trustveil.errors import Conflict, NotFound, Unavailable
+from trustveil.network.roster import elect
+from trustveil.transport.channels import ChannelPool
+from trustveil.transport.concurrency import fan_out_to_any
+from trustveil.wire.v1 import peer_pb2
+from trustveil.wire.v1.peer_pb2_grpc import PeerServiceStub
+
+_USERS_IN_A_MESSAGE = 20_000
+_HOMES_REMEMBERED = 100_000
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class UserLocations:
+    homes: list[str | None]
+    """For each user, the peer that holds or once held them."""
+    present: list[str]
+    missing: list[str]
+    scale: Scale
+
+
+class UserRouter:
+    def __init__(self, peers: list[str], channels: ChannelPool) -> None:
+        if not peers:
+            raise NotFound("there is no peer here, so there are no users and no ratings")
+        self.peers = peers
+        self._channels = channels
+        self._elsewhere: dict[str, str] = {}
+        """Users who were found on another peer than their id hashes to."""
+
+    def stub(self, peer: str) -> PeerServiceStub:
+        return self._channels.stub(peer, PeerServiceStub)
+
+    def locate(self, users: Sequence[str]) -> UserLocations:
+        homes: list[str | None] = [None] * len(users)
+
+        def ask(peer: str) -> Scale:
+            for start in range(0, max(len(users), 1), _USERS_IN_A_MESSAGE):
+                asked = users[start : start + _USERS_IN_A_MESSAGE]
+                answer = self.stub(peer).Locate(peer_pb2.LocateRequest(users=asked))
+                for at, (held, known) in enumerate(zip(answer.held, answer.known, strict=True)):
+                    if held or (known and homes[start + at] is None):
+                        homes[start + at] = peer
+            return Scale(answer.lowest_rating, answer.highest_rating)
+
+        scales, missing = fan_out_to_any(self.peers, ask)
+        return UserLocations(homes, list(scales), missing, next(iter(scales.values())))
+
+    def place(self, users: Sequence[str], peer: str | None = None) -> list[str]:
+        """Where each user's ratings belong. Nobody gets a second home, and so a second row."""
+        if peer and peer not in self.peers:
+            raise NotFound(f"there is no peer {peer!r} here, only {', '.join(self.peers)}")
+        found = self.locate(users)
+        if peer in found.missing or (found.missing and not peer and None in found.homes):
+            raise Unavailable(
+                f"{', '.join(found.missing)} did not answer and may hold the user, so nothing was "
+                "changed; run `trustveil up`, or name the peer of a new user with --peer"
+            )
+        for user, home in zip(users, found.homes, strict=True):
+            if peer and home not in (None, peer):
+                raise Conflict(f"user {user!r} belongs to {home}, not {peer}; leave out --peer")
+        return [
+            home or peer or hashed_home(self.peers, user)
+            for user, home in zip(users, found.homes, strict=True)
+        ]
+
+    def ask(self, user: str, call: Callable[[PeerServiceStub], Result]) -> Result:
+        """Make a call that a peer without the user answers with NotFound: one trip, as a rule."""
+        likely = self._elsewhere.get(user) or hashed_home(self.peers, user)
+        try:
+            return call(self.stub(likely))
+        except (NotFound, Unavailable):
+            home = self.place([user])[0]
+            if home == likely:
+                raise
+        if len(self._elsewhere) >= _HOMES_REMEMBERED:
+            self._elsewhere.clear()
+        self._elsewhere[user] = home
+        return call(self.stub(home))
+
+
+def hashed_home(peers: Sequence[str], user: str) -> str:
+    return elect(peers, plain_id(user))[0]

@@ -1,0 +1,1 @@
+"""Checks on users' settings and ids, and progress reports, which every layer uses."""

@@ -1,0 +1,1 @@
+"""Users' files in and out: CSV, workbooks, Parquet and the like."""

@@ -1,0 +1,125 @@
+"""Dates as people write them."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustveil.formats.grid import Column, Grid, all_match, blank, flags, matches
+from trustveil.formats.numerals import without_placeholders
+from trustveil.formats.options import ReadOptions
+
+_TIME = (
+    r"[T ](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[AaPp][Mm])?(?:Z| ?[-+]\d\d(?::?\d\d)?| ?UTC)?"
+)
+_MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
+_DAY = r"\d\d?(st|nd|rd|th)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
+_NAMED_MONTH = rf"({_DAY}\.?[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}"
+_SHORT_YEAR = rf"\d\d?(/\d\d?/|[- ]{_MONTH}[- ])\d\d|\d\d[-.]\d\d[-.]\d\d"
+_DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
+
+
+def dates_if_any(grid: Grid, at: int, options: ReadOptions) -> "Column | None":
+    """Text as dates, or as timestamps if any has a time of day; None if it is something else."""
+    if not options.date_format and not all_match(
+        without_placeholders(grid.columns[at][:64]), _DATE
+    ):
+        return None
+    cells = without_placeholders(grid.columns[at])
+    if cells.null_count == len(cells):
+        return None
+    if options.date_format and _fits(cells.drop_null()[0].as_py(), options.date_format):
+        spelling = options.date_format
+        moments = _parse_each(grid, at, cells, lambda cell: datetime.strptime(cell, spelling))
+        return _days_if_possible(moments)
+    if not all_match(cells, _DATE):
+        return None
+    try:
+        return _days_if_possible(cells.cast(pa.timestamp("us")))
+    except pa.ArrowInvalid:
+        # Days and times of day repeat far more than whole moments do, so each is parsed apart.
+        days = _parse_days(grid, at, pc.replace_substring_regex(cells, f"{_TIME}$", ""), options)
+        return _days_if_possible(pc.call_function("add", [days, _times_of_day(grid, at, cells)]))
+
+
+def _fits(cell: str, spelling: str) -> bool:
+    try:
+        datetime.strptime(cell, spelling)
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+def _parse_days(grid: Grid, at: int, cells: Column, options: ReadOptions) -> Column:
+    from dateutil import parser
+
+    grid.refuse(
+        matches(cells, _SHORT_YEAR),
+        at,
+        "does not give the century; give --date-format, such as %d/%m/%y",
+    )
+    day_first = _day_first(grid, at, cells, options)
+
+    spellings = {_YEAR_FIRST: "%Y/%m/%d", _YEAR_LAST: "%d/%m/%Y" if day_first else "%m/%d/%Y"}
+
+    def parse(cell: str) -> datetime:
+        # Given figures alone, dateutil would swap day and month rather than fail.
+        for pattern, spelling in spellings.items():
+            if re.fullmatch(pattern, cell):
+                return datetime.strptime(re.sub("[-.]", "/", cell), spelling)
+        return parser.parse(cell)
+
+    return _parse_each(grid, at, cells, parse)
+
+
+def _times_of_day(grid: Grid, at: int, cells: Column) -> Column:
+    """The time on the clock, whatever its zone; midnight where there is none."""
+    parts = pa.Table.from_struct_array(pc.extract_regex(cells, f"{_TIME}$"))
+    hour, minute, second = (
+        np.nan_to_num(blank(part, matches(part, "")).cast(pa.float64()).to_numpy())
+        for part in parts.columns[:3]
+    )
+    morning, evening = (flags(matches(parts["half"], f"(?i){half}")) for half in ("am", "pm"))
+    grid.refuse((hour > 23) | (minute > 59) | (second >= 61), at, "has no such time of day")
+    hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
+    microseconds = np.rint(((hour * 60 + minute) * 60 + second) * 1e6)
+    return pa.chunked_array([microseconds.astype("timedelta64[us]")])
+
+
+def _day_first(grid: Grid, at: int, cells: Column, options: ReadOptions) -> bool:
+    if options.date_order:
+        return options.date_order == "dmy"
+    above_twelve = r"(1[3-9]|[23]\d)"
+    day_first = flags(matches(cells, rf"{above_twelve}[-/.]\d\d?[-/.]\d{{4}}"))
+    month_first = flags(matches(cells, rf"\d\d?[-/.]{above_twelve}[-/.]\d{{4}}"))
+    if not (day_first.any() or month_first.any()):
+        grid.refuse(
+            matches(cells, _YEAR_LAST),
+            at,
+            "may have the day or the month first; give --date-order dmy or --date-order mdy",
+        )
+    return bool(day_first.sum() >= month_first.sum())
+
+
+def _parse_each(grid: Grid, at: int, cells: Column, parse: Callable[[str], datetime]) -> Column:
+    distinct = cells.drop_null().unique()
+    moments = []
+    for cell in distinct.to_pylist():
+        try:
+            moments.append(parse(str(cell)))
+        except (ValueError, OverflowError):
+            cause = "is not a date like the column's others; see --date-order and --date-format"
+            raise grid.fault(cells.index(cell).as_py(), at, cause) from None
+    parsed = pa.chunked_array([pa.array(moments, pa.timestamp("us"))])
+    return parsed.take(pc.index_in(cells, distinct))
+
+
+def _days_if_possible(moments: Column) -> Column:
+    days = moments.cast(pa.date32())
+    return days if days.cast(moments.type).equals(moments) else moments

@@ -1,0 +1,66 @@
+"""A data owner's tables and hierarchies."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustveil.arrays.parallel import on_all_cores
+from trustveil.errors import InvalidInput
+from trustveil.formats.annotations import refuse_footer, refuse_units
+from trustveil.formats.dates import dates_if_any
+from trustveil.formats.grid import Column, Grid, blank, is_text
+from trustveil.formats.layout import Expectation
+from trustveil.formats.numerals import as_numbers, numbers_if_any
+from trustveil.formats.options import AS_FOUND, ReadOptions
+from trustveil.formats.reading import read_grid
+
+
+def read_table(
+    path: Path,
+    options: ReadOptions = AS_FOUND,
+    numbers: Collection[str] = (),
+    text: Collection[str] = (),
+    missing: Mapping[str, Collection[str]] | None = None,
+) -> pa.Table:
+    """A table in which an empty cell is null.
+
+    The columns named in `numbers` must hold numbers, and those in `text` stay as they are written.
+    Any other becomes numbers or dates if every one of its cells is one. `missing` gives the
+    words, in any case, that stand for an empty cell in one column.
+    """
+    grid = _without_markers(read_grid(path, options, Expectation()), missing or {})
+    if not len(grid):
+        raise InvalidInput(f"{path} has no rows of data")
+    refuse_units(grid, options)
+    refuse_footer(grid, options)
+    numeric, textual = ({grid.find(name) for name in names} for names in (numbers, text))
+
+    def interpret(at: int) -> Column:
+        if at in numeric:
+            return as_numbers(grid, at, options)
+        if at in textual or not is_text(grid.columns[at]):
+            return grid.columns[at]
+        for reading in (dates_if_any, numbers_if_any):
+            if (typed := reading(grid, at, options)) is not None:
+                return typed
+        return grid.columns[at]
+
+    return pa.table(on_all_cores(interpret, range(len(grid.names))), names=list(grid.names))
+
+
+def read_hierarchy(path: Path, options: ReadOptions = AS_FOUND) -> list[list[str]]:
+    """The rows of a file in ARX's form: no header, and each value followed by its labels."""
+    grid = read_grid(path, options, Expectation(header=False))
+    return grid.text_rows(0, len(grid))
+
+
+def _without_markers(grid: Grid, missing: Mapping[str, Collection[str]]) -> Grid:
+    columns = list(grid.columns)
+    for name, markers in missing.items():
+        if markers and (at := grid.find(name)) is not None and is_text(columns[at]):
+            marked = pa.array([marker.strip().lower() for marker in markers])
+            columns[at] = blank(columns[at], pc.is_in(pc.utf8_lower(columns[at]), marked))
+    return replace(grid, columns=columns)

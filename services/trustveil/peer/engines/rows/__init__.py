@@ -1,0 +1,1 @@
+"""What the row engines, `trust` and `neighbours`, share on a peer."""

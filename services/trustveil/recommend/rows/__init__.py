@@ -1,0 +1,1 @@
+"""The formulas of the row engines, `trust` and `neighbours`, which work on disguised rows."""

@@ -1,0 +1,111 @@
+"""How far apart disguised rows are over the items that they have in common."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trustveil.arrays.rows import Bools, Floats, Ints, Rows
+from trustveil.arrays.sparse import (
+    CACHED_CELLS,
+    Matrix,
+    add_up,
+    matrix_of,
+    picked,
+    resized,
+    spans,
+)
+
+_CROWDED = 0.25
+"""Above this share of the rows, an item is quicker in a dense product than cell by cell."""
+_OWN_SIZE_POWER = 0.35
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Askers x rows: a sum over each pair's common items, and the number of those items."""
+
+    sums: Floats
+    counts: Floats
+
+    def __add__(self, other: "Differences") -> "Differences":
+        return Differences(self.sums + other.sums, self.counts + other.counts)
+
+    def transposed(self) -> "Differences":
+        return Differences(np.ascontiguousarray(self.sums.T), np.ascontiguousarray(self.counts.T))
+
+
+class RowIndex:
+    """Rows laid out by item, to be compared with blocks of askers."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def absolute_differences(self, askers: Rows) -> Differences:
+        found, present, values = self._apart(askers, np.abs)
+        there, theirs, _ = np.split(self._powers, 3)
+        # |a - b| = a + b - 2 min(a, b). With every cell above zero, an absent one adds no minimum.
+        lowest = min(values.min(initial=0), theirs.min(initial=0))
+        values, theirs = values - lowest * present, np.ascontiguousarray(theirs - lowest * there)
+        sums = np.hstack((values, present)) @ np.vstack((there, theirs))
+        twice = np.full(len(theirs), 2, np.float32)
+        for span in spans(np.full(len(values), theirs.size), CACHED_CELLS):
+            sums[span] -= twice @ np.minimum(values[span, :, None], theirs)
+        return found + Differences(np.maximum(sums, 0, out=sums), present @ there)
+
+    def squared_differences(self, askers: Rows) -> Differences:
+        found, present, values = self._apart(askers, np.square)
+        # Over common items, sum (a - b)^2 = sum a^2 * 1 - 2 sum a * b + sum 1 * b^2.
+        sums = np.hstack((values**2, -2 * values, present)) @ self._powers
+        counts = present @ self._powers[: present.shape[1]]
+        return found + Differences(np.maximum(sums, 0, out=sums), counts)
+
+    def _apart(self, askers: Rows, measure: np.ufunc) -> tuple[Differences, Floats, Floats]:
+        """The differences over the other items, and the askers `_spread` over the crowded ones."""
+        askers = resized(askers, self.rows.item_count)
+        sparse = askers.where(~self._crowded[askers.items])
+        return self._cell_by_cell(sparse, measure), *self._spread(askers)
+
+    def _cell_by_cell(self, askers: Rows, measure: np.ufunc) -> Differences:
+        sums, counts = np.empty((2, len(askers), len(self.rows)), np.float32)
+        for span, cells, own in picked(askers, self._by_item):
+            own -= cells.data
+            add_up(cells, measure(own, out=own), sums[span])
+            add_up(cells, 1, counts[span])
+        return Differences(sums, counts)
+
+    @cached_property
+    def _by_item(self) -> Matrix:
+        return matrix_of(self.rows).T.tocsr()
+
+    @cached_property
+    def _crowded(self) -> Bools:
+        return np.diff(self._by_item.indptr) > _CROWDED * len(self.rows)
+
+    @cached_property
+    def _powers(self) -> Floats:
+        present, values = self._spread(self.rows)
+        return np.vstack((present.T, values.T, values.T**2))
+
+    def _spread(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Rows x crowded items: one where there is a cell, and its value."""
+        kept = np.flatnonzero(self._crowded[rows.items])
+        cells = rows.row_of_cell[kept], (np.cumsum(self._crowded) - 1)[rows.items[kept]]
+        present, values = np.zeros((2, len(rows), np.count_nonzero(self._crowded)), np.float32)
+        present[cells] = 1
+        values[cells] = rows.values[kept]
+        return present, values
+
+
+def like_mindedness(agreement: Floats, common: Floats, own_sizes: Ints, sizes: Ints) -> Floats:
+    """Trust or similarity, weighted by how much two rows overlap.
+
+    Under noise, what two people chose says more than how they rated it, hence the square root.
+    Long rows overlap with everyone, so the other's size is discounted more than the asker's.
+    """
+    weights: Floats = np.sqrt(agreement)
+    weights *= common
+    weights *= np.maximum(own_sizes, 1).astype(np.float32)[:, None] ** -_OWN_SIZE_POWER
+    weights *= np.maximum(sizes, 1).astype(np.float32) ** (_OWN_SIZE_POWER - 1)
+    np.minimum(weights, 1, out=weights)  # Rounding, or sizes that another node misstated.
+    return weights

@@ -1,0 +1,1 @@
+"""What every service runs on: its node, the guarded gRPC server and telemetry."""

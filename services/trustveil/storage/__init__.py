@@ -1,0 +1,1 @@
+"""Durable state: databases, records and blobs that are atomic, versioned and checksummed."""

@@ -1,0 +1,58 @@
+"""Files that are whole and on disk before anyone is told so, readable by their owner only."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trustveil.storage.faults import clear_fault, naming_faults
+
+DRAFT_SUFFIX = ".draft"
+
+
+def make_private_folder(folder: Path) -> Path:
+    """Create `folder` and any missing parents, closed to other users."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync(folder.parent)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to fill, which takes the place of `path` once it is complete and synced."""
+    with naming_faults(path):
+        descriptor, name = tempfile.mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
+        os.close(descriptor)
+        draft = Path(name)
+        try:
+            yield draft
+            sync(draft)
+            draft.replace(path)
+            sync(path.parent)
+        finally:
+            draft.unlink(missing_ok=True)
+    clear_fault(path.parent)
+
+
+def write_atomic(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def sync(path: Path) -> None:
+    if sys.platform == "win32" and path.is_dir():
+        return  # Windows cannot open a folder.
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # Its fsync stops at the drive's cache.
+        else:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

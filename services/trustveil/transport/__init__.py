@@ -1,0 +1,1 @@
+"""Outgoing gRPC calls: channels, deadlines, fan-out and failures."""

@@ -1,0 +1,63 @@
+"""Work on other threads that still belongs to the current request."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextvars import copy_context
+from functools import partial
+from typing import TypeVar
+
+from trustveil.common.progress import Progress
+from trustveil.errors import Unavailable
+from trustveil.wire.v1 import common_pb2
+
+Result = TypeVar("Result")
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """A thread for each piece of work: a shared pool would deadlock when calls nest."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def fan_out(
+    names: Iterable[str],
+    call: Callable[[str], Result],
+    absent: type[Exception] | tuple[type[Exception], ...] = Unavailable,
+) -> tuple[dict[str, Result], list[str]]:
+    """Call every service at once. Gives the answers, and the names that raised `absent`."""
+    futures = {name: in_background(partial(call, name)) for name in names}
+    missing = [name for name, future in futures.items() if isinstance(future.exception(), absent)]
+    return {name: f.result() for name, f in futures.items() if name not in missing}, missing
+
+
+def fan_out_to_any(
+    names: Iterable[str], call: Callable[[str], Result]
+) -> tuple[dict[str, Result], list[str]]:
+    """As `fan_out`, for a caller who needs at least one answer."""
+    answers, missing = fan_out(names, call)
+    if not answers:
+        raise Unavailable(f"{', '.join(missing)} did not answer; run `trustveil up`")
+    return answers, missing
+
+
+def with_progress(work: Callable[[Progress], Result]) -> Iterator[common_pb2.Progress | Result]:
+    """Each progress report of `work`, then its result. It runs on if the caller goes away."""
+    reports: queue.SimpleQueue[common_pb2.Progress | None] = queue.SimpleQueue()
+
+    def report(stage: str, done: int, total: int) -> None:
+        reports.put(common_pb2.Progress(stage=stage, done=done, total=total))
+
+    future = in_background(lambda: work(report))
+    future.add_done_callback(lambda _: reports.put(None))
+    yield from iter(reports.get, None)
+    yield future.result()

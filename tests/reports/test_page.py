@@ -1,0 +1,25 @@
+import json
+import re
+
+import numpy as np
+
+from trustveil.reports import Chart, Claim, Panel, Report, Section, Series, Table, write_report
+
+MARKUP = '<script src="//x">"$a^$'
+
+
+def test_a_page_stands_alone_and_shows_text_as_text(tmp_path):
+    lines = Panel(MARKUP, "y", [Series(MARKUP, np.arange(1, 3), [0.5, 0.25])], log_x=True)
+    named = Panel("x", "y", [Series("b", [MARKUP], [1.0])], references={"level": 0.125})
+    blocks = [MARKUP, Table(MARKUP, [MARKUP], [[MARKUP]]), Chart(MARKUP, [lines, named])]
+    claims, figures = [Claim(MARKUP, MARKUP, "agrees")], {"a": np.float32(2), "b": float("nan")}
+    report = Report(MARKUP, [MARKUP], {MARKUP: MARKUP}, [Section(MARKUP, blocks)], claims, figures)
+
+    twin = json.loads(write_report(report, tmp_path / "r.html").read_text())
+
+    page = (tmp_path / "r.html").read_text()
+    assert "<script" not in page
+    assert re.findall(r'(?:src|href)="([^,]*)', page) == ["data:image/svg+xml;base64"]
+    assert "0.2500" in page and "0.1250" in page
+    assert twin["figures"] == {"a": 2, "b": None}
+    assert twin["sections"][0]["blocks"][2]["panels"][0]["series"][0]["x"] == [1, 2]
