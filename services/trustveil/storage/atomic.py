@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from trustveil.storage.faults import clear_fault, naming_faults
 
@@ -36,6 +37,25 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             draft.unlink(missing_ok=True)
     clear_fault(path.parent)
+
+
+@contextmanager
+def replacing_stream(path: Path) -> Iterator[BinaryIO]:
+    """As `replacing`, but on Linux the draft has no name, so a kill leaves none of it behind."""
+    try:
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o600)
+    except (AttributeError, OSError):
+        with replacing(path) as draft, draft.open("wb") as named:
+            yield named
+        return
+    with naming_faults(path), os.fdopen(descriptor, "wb") as unnamed:
+        yield unnamed
+        unnamed.flush()
+        os.fsync(descriptor)
+        with replacing(path) as draft:
+            draft.unlink()
+            # With a folder's descriptor, Python calls linkat, which can follow the link in /proc.
+            os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
 
 
 def write_atomic(path: Path, content: bytes) -> None:

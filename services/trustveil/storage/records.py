@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -9,7 +10,7 @@ from pydantic import ValidationError, model_validator
 from xxhash import xxh3_64_hexdigest
 
 from trustveil.common.validation import Validated
-from trustveil.errors import Conflict, InvalidInput
+from trustveil.errors import Conflict, InvalidInput, StorageFault
 from trustveil.storage.atomic import write_atomic
 from trustveil.storage.faults import damaged, missing
 
@@ -81,6 +82,14 @@ def save_fields(path: Path, fields: Fields) -> None:
     write_atomic(
         path, json.dumps(fields | {_CHECKSUM: _checksum(fields)}, indent=2).encode() + b"\n"
     )
+
+
+def add_checksums(folder: Path) -> None:
+    """Give the records that 0.1.0 wrote in a folder their checksums. Damaged ones stay as is."""
+    for path in folder.glob("*.json"):
+        with suppress(ValueError, OSError, StorageFault):
+            if _CHECKSUM not in json.loads(content := path.read_bytes()):
+                save_fields(path, checked_fields(content))
 
 
 def _checksum(fields: Fields) -> str:

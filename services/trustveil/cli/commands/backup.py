@@ -1,15 +1,11 @@
 """Backups, restores and checks of stored data."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from trustveil.cli import output
 from trustveil.cli.output import existing_file, folder_path, say
-
-if TYPE_CHECKING:
-    pass
 
 _services = click.argument("services", nargs=-1)
 
@@ -36,23 +32,47 @@ def restore(archive: Path, folder: Path) -> None:
 
     backup.restore(archive, folder)
     say(
-        f"Restored {folder}. Its services will serve what they stored, but draw no noise and "
-        "spend no budget until you run `trustveil confirm-restore`."
+        f"Restored {folder}. Its services release nothing and spend no budget until you start "
+        "them and run `trustveil confirm-restore`."
     )
 
 
 @click.command()
 @_services
-def confirm_restore(services: tuple[str, ...]) -> None:
-    """Say that nothing was shared or released after the backup was taken."""
-    client = output.connected()
-    for name in services or client.session.services:
-        client.operations.confirm_restore(name)
-    say("Confirmed.")
+@click.option("--journal", type=existing_file, help="The erasure journal, if it has moved.")
+@click.option("--no-journal", is_flag=True, help="No journal survives; later erasures are lost.")
+def confirm_restore(services: tuple[str, ...], journal: Path | None, no_journal: bool) -> None:
+    """Apply later erasures, and let restored services release data again.
+
+    Confirm only if nothing was published, trained or released after the backup was taken.
+    """
+    from trustveil.client import restore
+
+    erased = restore.confirm_restore(output.connected().session, services, journal, no_journal)
+    if erased:
+        say(f"Confirmed {', '.join(erased)}. Erasures applied again: {sum(erased.values()):,}.")
+    else:
+        say("No service was waiting for a confirmation.")
+
+
+@click.command()
+@click.argument("path", metavar="DIR|ARCHIVE", type=click.Path(exists=True, path_type=Path))
+def check(path: Path) -> None:
+    """Verify all that a folder or a backup holds, and name each damaged or missing file."""
+    from trustveil.cluster.backup import check_archive
+    from trustveil.cluster.integrity import find_faults
+
+    faults = find_faults(path) if path.is_dir() else check_archive(path)
+    for fault in faults:
+        say(fault)
+    if faults:
+        raise click.ClickException(f"{path} is not whole")
+    say(f"{path} is whole.")
 
 
 SECTION = "Back up and restore"
-COMMANDS = [backup, restore, confirm_restore]
+COMMANDS = [backup, restore, confirm_restore, check]
 REMEDIES = {
-    "restore": "`trustveil check DIR` lists all damage, and `trustveil restore` unpacks a backup"
+    "restore": "`trustveil check DIR` lists all damage, and `trustveil restore` unpacks a backup",
+    "name-journal": "name it with `confirm-restore --journal FILE`, or give --no-journal",
 }
