@@ -1,16 +1,24 @@
-"""Checks on what users write: settings and ids."""
+"""Checks on what users write in settings."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from trustveil.common.ids import IDS_ARE_TEXT, MAX_ID_LENGTH, check_ids, plain_id, plain_text
 from trustveil.errors import InvalidInput
 
+__all__ = [
+    "IDS_ARE_TEXT",
+    "MAX_ID_LENGTH",
+    "Preset",
+    "Validated",
+    "check_ids",
+    "plain_id",
+    "plain_text",
+]
+
 Preset: TypeAlias = Literal["standard", "paper"]
-MAX_ID_LENGTH = 256
-IDS_ARE_TEXT = "user and item ids are text, so pass '7' rather than 7"
 
 
 class Validated(BaseModel):
@@ -29,18 +37,3 @@ class Validated(BaseModel):
                 for fault in error.errors()
             )
             raise InvalidInput(f"{source}: {faults.replace('Value error, ', '')}") from None
-
-
-def plain_text(text: str) -> str:
-    """With composed accents and ordinary spaces, so that what looks the same is the same."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
-
-
-def plain_id(text: str) -> str:
-    """An id as a file gives it, so that a call names the same user or item as an import did."""
-    return plain_text(text).strip(" \t\n")
-
-
-def check_ids(kind: str, ids: Iterable[str]) -> None:
-    if not all(0 < len(text) <= MAX_ID_LENGTH and "\0" not in text for text in map(plain_id, ids)):
-        raise InvalidInput(f"each {kind} id must have 1 to {MAX_ID_LENGTH} characters, none NUL")

@@ -1,12 +1,13 @@
 """Puts a peer together."""
 
+from inspect import signature
+from pkgutil import resolve_name
+
 from trustveil.peer import sharing
-from trustveil.peer.engines.base import Engine, Peer
-from trustveil.peer.engines.model import ModelEngine
-from trustveil.peer.engines.neighbours import NeighboursEngine
-from trustveil.peer.engines.trust import TrustEngine
+from trustveil.peer.engines.base import Peer
 from trustveil.peer.servicer import PeerServicer
 from trustveil.peer.store import RatingStore, open_database
+from trustveil.recommend.engines import ENGINES
 from trustveil.recommend.settings import Settings
 from trustveil.runtime.node import Node
 from trustveil.runtime.server import Server
@@ -21,12 +22,11 @@ def mount(node: Node, server: Server) -> None:
     publisher = sharing.Publisher(node, database, store, settings.disguise)
     sharing.mount(publisher, server)
     peer = Peer(node, database, store, publisher, settings)
-    trust = TrustEngine(peer, server)
-    engines: dict[str, Engine] = {
-        "model": ModelEngine(peer, server),
-        "trust": trust,
-        "neighbours": NeighboursEngine(peer, server, trust),
-    }
+    engines = peer.engines
+    for name, spec in ENGINES.items():
+        build = resolve_name(spec.on_peer)
+        borrowed = [engines["trust"]] if "trust" in signature(build).parameters else []
+        engines[name] = build(peer, server, *borrowed)
     # Only now, so that every listener hears of ratings whose items were listed meanwhile.
     store.adopt_newly_listed()
     server.add(peer_pb2.DESCRIPTOR.services_by_name["PeerService"], PeerServicer(peer, engines))

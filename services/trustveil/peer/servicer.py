@@ -8,7 +8,7 @@ import numpy as np
 from trustveil.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from trustveil.network.roster import Role
 from trustveil.peer import answering
-from trustveil.peer.engines.base import Engine, Peer, TrainReport
+from trustveil.peer.engines.base import Engine, NetworkTrainer, Peer, TrainReport
 from trustveil.recommend.answers import NO_ITEM, UNKNOWN_USER, Profiles, RankingRequest, Rankings
 from trustveil.runtime.server import Call, allow
 from trustveil.transport.concurrency import with_progress
@@ -101,7 +101,9 @@ class PeerServicer:
 
     @allow(Role.OPERATOR)
     def Train(self, request: pb.TrainRequest, call: Call) -> Iterator[pb.TrainResponse]:
-        for event in with_progress(self._engine(request.engine).train):
+        engine = self._engine(request.engine)
+        work = engine.train_network if isinstance(engine, NetworkTrainer) else engine.train
+        for event in with_progress(work):
             if isinstance(event, TrainReport):
                 provenance = pack_provenance(event.provenance)
                 report = pb.TrainReport(figures=event.figures, provenance=provenance)

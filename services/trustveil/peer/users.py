@@ -16,7 +16,7 @@ from trustveil.errors import NotFound
 from trustveil.recommend.answers import UNKNOWN_USER
 from trustveil.storage.database import Database
 
-Share: TypeAlias = Literal["rows", "sums", "none"]
+Share: TypeAlias = Literal["rows", "pairs", "sums", "none"]
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS id_key (key BLOB NOT NULL);
