@@ -104,7 +104,7 @@ def test_a_rolling_restart_fails_no_request_and_changes_no_cell(project, outcome
         return sorted(project.cli("disclosed", "--all")[0].splitlines())
 
     cells, began = disclosed(), time.time()
-    for name in project.status().keys() - {"peer-1"}:
+    for name in sorted(project.status().keys() - {"peer-1"}):  # A group's super-peers go in turn.
         restart(name)
     during = [outcome for outcome in outcomes() if outcome.began > began]
     assert during

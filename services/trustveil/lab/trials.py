@@ -43,12 +43,12 @@ def run_trial(
     """Mean errors over `draws` disguises. All of `trusts` must agree on `refined`."""
     errors = []
     for _ in range(draws if disguise else 1):
-        crowd = SimulatedNetwork.disguised(
+        network = SimulatedNetwork.disguised(
             split.train, split.scale, disguise or DisguiseSettings(), rng, disguise is not None
         )
-        lists = trust.shake_hands(crowd, max(trusts, key=lambda settings: settings.trustees))
-        recommenders = [trust.recommender(crowd, lists, settings) for settings in trusts]
-        plain = baselines.item_mean_zscore(split.train, split.scale, crowd.rows)
+        lists = trust.shake_hands(network, max(trusts, key=lambda settings: settings.trustees))
+        recommenders = [trust.recommender(network, lists, settings) for settings in trusts]
+        plain = baselines.item_mean_zscore(split.train, split.scale, network.rows)
         errors.append([metrics.mae(each, split) for each in (*recommenders, plain)])
     *maes, item_mean = np.mean(errors, axis=0).tolist()
     return Outcome(maes, item_mean)

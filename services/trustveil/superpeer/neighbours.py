@@ -16,7 +16,7 @@ from trustveil.runtime.server import Call, Server, allow
 from trustveil.transport.fan_out import FanOut
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import bounded, pack, unpack, unpack_indices
-from trustveil.wire.neighbours import Query
+from trustveil.wire.neighbours import NeighbourQuery
 from trustveil.wire.v1 import neighbours_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage
 from trustveil.wire.v1.neighbours_pb2_grpc import MemberServiceStub
@@ -27,7 +27,7 @@ def mount(node: Node, server: Server) -> None:
 
 
 @dataclass(frozen=True)
-class _Offer:
+class _Candidates:
     """One member's candidates for each asker, and those candidates' rows."""
 
     summary: ItemSummary
@@ -41,30 +41,30 @@ class GroupServicer:
 
     @allow(Role.PEER)
     def AskGroup(self, request: pb.AskGroupRequest, call: Call) -> Iterator[pb.AskGroupResponse]:
-        query, granted = Query.unpack(request.query), set(request.granted)
+        query, granted = NeighbourQuery.unpack(request.query), set(request.granted)
         roster, item_count = self._node.roster, query.rows.item_count
         members = roster.members(Role.PEER, roster.member(self._node.name).group)
 
-        def ask(member: str) -> _Offer:
+        def ask(member: str) -> _Candidates:
             shown = query if member in granted else query.without_askers()
-            return self._offer_of(member, shown, call.caller.name)
+            return self._candidates_of(member, shown, call.caller.name)
 
-        canvass = FanOut.of((member.name for member in members), ask)
-        panel, picks = _pooled(canvass.answers.values(), query)
+        outcome = FanOut.of((member.name for member in members), ask)
+        matrix, picks = _pooled(outcome.answers.values(), query)
         found = Neighbourhood.of(picks)
-        summary = ItemSummary.total((o.summary for o in canvass.answers.values()), item_count)
+        summary = ItemSummary.total((o.summary for o in outcome.answers.values()), item_count)
         heading = pb.GroupHeading(
             summary=evidence.pack_summary(summary),
             neighbours=pack(found.sizes, np.int32),
             similarities=pack(found.similarities, np.float32),
-            missing=canvass.missing,
-            refused=canvass.refused,
+            missing=outcome.missing,
+            refused=outcome.refused,
         )
-        pages = (_page(panel, few, query) for few in evidence.page_spans(picks, item_count))
+        pages = (_page(matrix, few, query) for few in evidence.page_spans(picks, item_count))
         for first, page in streams.headed(heading, pages):
             yield pb.AskGroupResponse(heading=first, page=page)
 
-    def _offer_of(self, member: str, query: Query, asker: str) -> _Offer:
+    def _candidates_of(self, member: str, query: NeighbourQuery, asker: str) -> _Candidates:
         request = pb.FindNearestRequest(query=query.pack(), asker=asker)
         stub = self._node.channels.stub(member, MemberServiceStub)
         first, responses = streams.opened(
@@ -80,24 +80,24 @@ class GroupServicer:
         rows = evidence.read_rows((r.rows for r in responses), heading.row_count, item_count)
         streams.finish(responses)
         summary = evidence.unpack_summary(heading.summary, item_count)
-        return _Offer(summary, Shortlist(users, weights), rows)
+        return _Candidates(summary, Shortlist(users, weights), rows)
 
 
-def _page(panel: DisguisedMatrix, picks: Rows, query: Query) -> ItemPage:
+def _page(matrix: DisguisedMatrix, picks: Rows, query: NeighbourQuery) -> ItemPage:
     if query.search.for_ranking:
-        return evidence.pack_page(neighbours.local_choices(panel, picks)[None])
-    scores, support = neighbours.local_opinions(panel, picks)
+        return evidence.pack_page(neighbours.local_choices(matrix, picks)[None])
+    scores, support = neighbours.local_opinions(matrix, picks)
     return evidence.pack_page(scores[None], support)
 
 
-def _pooled(offers: Iterable[_Offer], query: Query) -> tuple[DisguisedMatrix, Rows]:
+def _pooled(members: Iterable[_Candidates], query: NeighbourQuery) -> tuple[DisguisedMatrix, Rows]:
     """All candidates' rows, and each asker's K nearest among them."""
     rows, lists = [Rows.empty(0, query.rows.item_count)], [Shortlist.empty(len(query.rows))]
     before = 0
-    for offer in offers:
-        if len(offer.rows):
-            lists.append(Shortlist(offer.candidates.users + before, offer.candidates.weights))
-            rows.append(offer.rows)
-            before += len(offer.rows)
+    for member in members:
+        if len(member.rows):
+            lists.append(Shortlist(member.candidates.users + before, member.candidates.weights))
+            rows.append(member.rows)
+            before += len(member.rows)
     picks = neighbours.group_picks(Shortlist.joined(lists), before, query.search)
     return DisguisedMatrix(Rows.stack(rows)), picks

@@ -15,7 +15,7 @@ from trustveil.wire.v1 import neighbours_pb2 as pb
 
 
 @dataclass(frozen=True)
-class Query:
+class NeighbourQuery:
     rows: Rows
     pseudonyms: Ints
     search: Search
@@ -47,5 +47,5 @@ class Query:
             by_overlap=self.search.by_overlap,
         )
 
-    def without_askers(self) -> "Query":
-        return Query(Rows.empty(0, self.rows.item_count), self.pseudonyms[:0], self.search)
+    def without_askers(self) -> "NeighbourQuery":
+        return NeighbourQuery(Rows.empty(0, self.rows.item_count), self.pseudonyms[:0], self.search)

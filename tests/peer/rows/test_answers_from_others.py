@@ -75,5 +75,5 @@ def test_one_peers_failure_spoils_only_its_own_answer():
             raise failures[name]("no")
         return name.upper()
 
-    canvass = FanOut.of(["fine", *failures], ask)
-    assert canvass == FanOut({"fine": "FINE"}, ["down", "garbled"], ["closed"])
+    outcome = FanOut.of(["fine", *failures], ask)
+    assert outcome == FanOut({"fine": "FINE"}, ["down", "garbled"], ["closed"])

@@ -59,14 +59,16 @@ def assert_lab_agrees(cluster, settings):
         cells[cell["user"]][items.index(cell["item"])] = cell["value"]
     homes = np.unique([user.peer for user in held], return_inverse=True)[1]
     groups = [directory.roster.member(user.peer).group for user in held]
-    crowd = SimulatedNetwork(
+    network = SimulatedNetwork(
         ratings, directory.catalogue.scale, rows_of(cells.values(), len(items)), homes
     )
     grouping = neighbours.Grouping(np.unique(groups, return_inverse=True)[1])
     labs = {
-        "trust": trust.recommender(crowd, trust.shake_hands(crowd, settings.trust), settings.trust),
+        "trust": trust.recommender(
+            network, trust.shake_hands(network, settings.trust), settings.trust
+        ),
         "neighbours": neighbours.recommender(
-            crowd, grouping, settings.neighbours, np.random.default_rng(0)
+            network, grouping, settings.neighbours, np.random.default_rng(0)
         ),
     }
     everyone = Profiles(np.arange(len(users)), ratings)
@@ -235,7 +237,7 @@ def test_single_user_peers_are_grouped_by_trust_and_ask_the_group_they_trust(sta
     for number, (user, rated) in enumerate(tastes.items(), 1):
         ratings = [(user, item, 1 + items.index(item) % 5) for item in rated]
         client.import_ratings(ratings, peer=f"peer-{number}")
-    with pytest.raises(NotReady, match="train --engine trust"):
+    with pytest.raises(NotReady, match="no trust lists"):
         client.recommend("ann", engine="trust")
     assert "train --engine trust" in cluster.cli("group", "seed", ok=False).stderr
     assert len(client.recommend("ann", engine="neighbours").provenance.groups) == 2

@@ -76,9 +76,9 @@ def test_a_finished_run_frees_its_rows_without_the_cycle_collector(engine):
     try:
         recommender = fitted(engine, train, ratings.scale)
         recommender.recommend(RankingRequest(Profiles(np.arange(40), train), 3))
-        crowd = weakref.ref(recommender.crowd)
+        network = weakref.ref(recommender.network)
         del recommender
-        assert crowd() is None
+        assert network() is None
     finally:
         gc.enable()
 

@@ -21,10 +21,10 @@ from trustveil.recommend.rows.neighbours import Neighbourhood, NeighboursSetting
 from trustveil.recommend.rows.recommender import Opinions
 
 
-def circle_of(rows, grouping, **settings):
-    crowd = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(len(rows), int))
+def source_of(rows, grouping, **settings):
+    network = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(len(rows), int))
     rng = np.random.default_rng(0)
-    return lab.recommender(crowd, grouping, NeighboursSettings(**settings), rng).neighbour_source
+    return lab.recommender(network, grouping, NeighboursSettings(**settings), rng).neighbour_source
 
 
 def test_similarity_worked_example():
@@ -58,7 +58,7 @@ def test_global_recommendation_worked_example():
 def test_local_then_global_agrees_with_plain_loops(groups, nearest):
     rows = random_rows(np.random.default_rng(groups), 45)
     cells, group_of = dicts(rows), np.arange(45) % groups
-    neighbour_source = circle_of(rows, lab.Grouping(group_of), nearest=nearest, refined=False)
+    neighbour_source = source_of(rows, lab.Grouping(group_of), nearest=nearest, refined=False)
     for user in np.flatnonzero(rows.sizes):
         found = neighbour_source.opinions(
             np.array([user]), np.zeros(30, int), np.arange(30)
@@ -97,7 +97,7 @@ def test_choices_agree_with_a_plain_loop():
         / sum(leads.values())
         for i in range(30)
     ]
-    neighbour_source = circle_of(rows, lab.Grouping(np.zeros(60, int)), like_minded=12)
+    neighbour_source = source_of(rows, lab.Grouping(np.zeros(60, int)), like_minded=12)
     assert neighbour_source.choices(np.array([user])).content[0] == pytest.approx(
         expected, abs=1e-4
     )
@@ -118,8 +118,8 @@ def test_only_the_most_trusted_groups_are_asked():
     rows = rows_of([{0: 1.0}, {0: 1.0, 1: 2.0}, {0: 1.0, 1: -2.0}], 2)
     grouping = lab.Grouping(np.array([0, 0, 1]), np.array([[0.1, 0.9]] * 3))
     asked = np.array([0]), np.array([0]), np.array([1])
-    assert circle_of(rows, grouping, groups_asked=1).opinions(*asked).content.scores == [-2]
-    assert circle_of(rows, grouping).opinions(*asked).content.scores == pytest.approx([0])
+    assert source_of(rows, grouping, groups_asked=1).opinions(*asked).content.scores == [-2]
+    assert source_of(rows, grouping).opinions(*asked).content.scores == pytest.approx([0])
 
 
 def test_a_group_is_trusted_for_its_average_user_and_not_for_its_size():

@@ -20,7 +20,7 @@ from trustveil.recommend.answers import Profiles
 from trustveil.recommend.rows import handshake, propagation
 from trustveil.recommend.rows.evidence import DisguisedMatrix
 from trustveil.recommend.rows.finishing import RatingPrior, denormalised
-from trustveil.recommend.rows.handshake import Outline, compare_at_home
+from trustveil.recommend.rows.handshake import RowSummary, compare_at_home
 from trustveil.recommend.rows.shortlist import Shortlist
 from trustveil.recommend.rows.similarity import RowIndex
 from trustveil.recommend.rows.trust import TrustSettings, maxima, referrals, trust
@@ -128,8 +128,8 @@ def test_the_whole_engine_agrees_with_plain_loops(hops, t):
     rows = random_rows(rng, 40)
     ratings = rows.with_values(rng.integers(1, 6, len(rows.items)))
     settings = TrustSettings(trustees=3, hops=hops, t=t, top_trustees=2, refined=False)
-    crowd = SimulatedNetwork(ratings, Scale(1, 5), rows, np.zeros(40, int))
-    engine = lab.recommender(crowd, lab.shake_hands(crowd, settings), settings)
+    network = SimulatedNetwork(ratings, Scale(1, 5), rows, np.zeros(40, int))
+    engine = lab.recommender(network, lab.shake_hands(network, settings), settings)
     cells = dicts(rows)
     lists = [
         naive_best({b: naive_trust(own, row) for b, row in enumerate(cells) if b != a}, 3)
@@ -152,21 +152,21 @@ def test_the_whole_engine_agrees_with_plain_loops(hops, t):
 def shaken(people, earlier):
     names = np.array(sorted(people), np.uint64)
     rows = rows_of([people[name] for name in names.tolist()], 30)
-    return compare_at_home(rows, Outline.of(names, rows), earlier)
+    return compare_at_home(rows, RowSummary.of(names, rows), earlier)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_redoing_what_changed_gives_the_lists_of_a_fresh_start(seed):
     rng = np.random.default_rng(seed)
     people = dict(enumerate(dicts(random_rows(rng, 80)), 1))
-    kept = shaken(people, HandshakeResult.none(PLAIN)).acquaintance
+    kept = shaken(people, HandshakeResult.none(PLAIN)).result
     for _ in range(12):
         gone = rng.choice(list(people), rng.integers(25), replace=False)
         kept = kept.without(gone[::2].astype(np.uint64))
         people = {name: row for name, row in people.items() if name not in gone}
         people |= {int(rng.integers(1, 300)): row for row in dicts(random_rows(rng, 14))}
-        kept = shaken(people, kept).acquaintance
-        fresh = shaken(people, HandshakeResult.none(PLAIN)).acquaintance
+        kept = shaken(people, kept).result
+        fresh = shaken(people, HandshakeResult.none(PLAIN)).result
         for one, other in zip(kept.lists, fresh.lists, strict=True):
             redone, afresh = (listed(each.entries.best(one.needed)) for each in (one, other))
             assert redone == [pytest.approx(row, rel=1e-5) for row in afresh]
@@ -176,13 +176,13 @@ def test_only_pairs_with_a_changed_row_are_compared_again():
     people = dict(enumerate(dicts(random_rows(np.random.default_rng(0), 60)), 1))
     first = shaken(people, HandshakeResult.none(PLAIN))
     assert first.pairs == 60 * 60
-    assert shaken(people, first.acquaintance).pairs == 0
+    assert shaken(people, first.result).pairs == 0
     people[7] = people[7] | {29: 0.25}
-    assert shaken(people, first.acquaintance).pairs == 60 * 60 - 59 * 59
+    assert shaken(people, first.result).pairs == 60 * 60 - 59 * 59
 
 
 def test_too_many_users_are_refused_with_the_cure():
     rows = random_rows(np.random.default_rng(0), 40)
-    crowd = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(40, int))
+    network = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(40, int))
     with pytest.raises(LimitExceeded, match=r"up to 10 rows.*neighbours"):
-        lab.shake_hands(crowd, TrustSettings(most_users=10))
+        lab.shake_hands(network, TrustSettings(most_users=10))

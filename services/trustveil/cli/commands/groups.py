@@ -31,3 +31,4 @@ def seed(by: Literal["trust", "random"]) -> None:
 
 SECTION = "Work with other organisations"
 COMMANDS = [group]
+REMEDIES = {"train-trust": "its operator runs `trustveil train --engine trust`"}

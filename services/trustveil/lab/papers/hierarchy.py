@@ -42,7 +42,7 @@ _ERROR = "Normalised MAE (lower is better)"
 
 
 @dataclass(frozen=True)
-class Results:
+class HierarchyResults:
     """Errors as shares of the scale's width, for each method."""
 
     obfuscated: dict[str, dict[str, list[float]]]
@@ -106,7 +106,7 @@ def _fixed_test_set(rows: Rows, scale: Scale, rng: np.random.Generator) -> Split
     return Split.holding_out(rows, held_out, scale)
 
 
-def _run(split: Split, rng: np.random.Generator, progress: Progress) -> Results:
+def _run(split: Split, rng: np.random.Generator, progress: Progress) -> HierarchyResults:
     tuning = _fixed_test_set(split.train, split.scale, rng)
     nearest = min(NEAREST, key=lambda k: _error("paper", tuning, tuning.train, _Asking(k), rng))
     done, total = count(), len(_POLICIES) * (len(_RATES) - 1) + 1 + len(_KEEP_RATES)
@@ -123,7 +123,7 @@ def _run(split: Split, rng: np.random.Generator, progress: Progress) -> Results:
         for policy in _POLICIES
     }
     kept = [errors(split.train, GROUPS, keep_rate) for keep_rate in _KEEP_RATES]
-    return Results(
+    return HierarchyResults(
         {
             method: {policy: [at[method] for at in runs] for policy, runs in by_policy.items()}
             for method in _METHODS
@@ -145,12 +145,12 @@ def _error(
     rows = (
         seen.with_values((seen.values - centre) / stretch) if method == "paper" else zscores(seen)
     )
-    crowd = SimulatedNetwork(train, scale, rows, np.zeros(len(train), np.int64))
+    network = SimulatedNetwork(train, scale, rows, np.zeros(len(train), np.int64))
     settings = NeighboursSettings(
         refined=False, nearest=asking.nearest // asking.groups, keep_rate=asking.keep_rate
     )
     grouping = neighbours.Grouping(np.arange(len(train)) % asking.groups)
-    engine = neighbours.recommender(crowd, grouping, settings, rng)
+    engine = neighbours.recommender(network, grouping, settings, rng)
     if method == "engine":
         return metrics.mae(engine, split) / scale.width
     users, total = np.flatnonzero(test.sizes), 0.0
@@ -164,7 +164,7 @@ def _error(
     return total / len(test.items) / scale.width
 
 
-def _rises(results: Results, method: str) -> dict[str, float]:
+def _rises(results: HierarchyResults, method: str) -> dict[str, float]:
     """The points that each policy adds at the highest rate."""
     return {name: 100 * (run[-1] - run[0]) for name, run in results.obfuscated[method].items()}
 
@@ -174,13 +174,13 @@ def _span(rises: dict[str, float], policies: tuple[str, ...]) -> str:
     return f"{min(values):.1f} to {max(values):.1f}"
 
 
-def _enough(results: Results) -> float:
+def _enough(results: HierarchyResults) -> float:
     """The lowest keep rate whose error is close to that of asking everyone."""
     kept = results.kept["paper"]
     return next(r for r, error in zip(_KEEP_RATES, kept, strict=True) if error <= kept[-1] + _CLOSE)
 
 
-def _claims(results: Results) -> list[Claim]:
+def _claims(results: HierarchyResults) -> list[Claim]:
     rises, random = _rises(results, "paper"), results.obfuscated["paper"]["random"][-1]
 
     def listed(policies: tuple[str, ...]) -> str:
@@ -214,7 +214,7 @@ def _claims(results: Results) -> list[Claim]:
     ]
 
 
-def _sections(results: Results) -> list[Section]:
+def _sections(results: HierarchyResults) -> list[Section]:
     plain = {"Item mean of the true ratings": results.item_mean}
     obfuscated = [
         Panel(

@@ -33,7 +33,7 @@ _MAE = "MAE (lower is better)"
 
 
 @dataclass(frozen=True)
-class Results:
+class TrustResults:
     unmasked: Outcome
     gaussian: list[Outcome]
     uniform: list[Outcome]
@@ -82,7 +82,7 @@ def reproduce(
     return Report(title, summary, facts, _sections(results), claims, asdict(results))
 
 
-def _run(rows: Rows, scale: Scale, rng: np.random.Generator, progress: Progress) -> Results:
+def _run(rows: Rows, scale: Scale, rng: np.random.Generator, progress: Progress) -> TrustResults:
     usual, sparse = (random_split(rows, scale, share, rng) for share in (0.2, 0.4))
     fillings = [paper_disguise(fill=fill, **GAUSSIAN) for fill in _FILLS]
     privacy = [leakage(sparse.train, scale, each, rng).privacy for each in fillings]
@@ -95,7 +95,7 @@ def _run(rows: Rows, scale: Scale, rng: np.random.Generator, progress: Progress)
         return run_trial(split, disguise, trusts, rng, _DRAWS)
 
     masked, optimum = [paper_trust(*lists) for lists in _MASKED], [paper_trust(*_OPTIMUM)]
-    return Results(
+    return TrustResults(
         unmasked=trial(None, [paper_trust(*lists) for lists in _UNMASKED]),
         gaussian=[trial(paper_disguise(fill=0, beta=beta, **GAUSSIAN), masked) for beta in _BETAS],
         uniform=[trial(paper_disguise(fill=0, delta=d, **UNIFORM), masked) for d in _DELTAS],
@@ -107,7 +107,7 @@ def _run(rows: Rows, scale: Scale, rng: np.random.Generator, progress: Progress)
     )
 
 
-def _printed_figures(results: Results) -> list[Claim]:
+def _printed_figures(results: TrustResults) -> list[Claim]:
     figures = [
         ("With its optimum", wording.PAPER_MAE, results.optimum.maes[0]),
         ("With no disguise, n = 3 and t = 100", _PAPER_UNMASKED_MAE, results.unmasked_at(_OPTIMUM)),
@@ -118,7 +118,7 @@ def _printed_figures(results: Results) -> list[Claim]:
     ]
 
 
-def _claims(results: Results) -> list[Claim]:
+def _claims(results: TrustResults) -> list[Claim]:
     optimum, bare = results.optimum.maes[0], results.unmasked_at(_OPTIMUM)
     best = min(results.unmasked.maes)
     gaussian, uniform = (
@@ -166,7 +166,7 @@ def _claims(results: Results) -> list[Claim]:
     ]
 
 
-def _sections(results: Results) -> list[Section]:
+def _sections(results: TrustResults) -> list[Section]:
     by_length = [
         Series(f"t = {t}", _LENGTHS, [results.unmasked_at((n, t)) for n in _LENGTHS]) for t in _TS
     ]

@@ -1,6 +1,6 @@
 """Engine `neighbours` in one process.
 
-For a sweep, disguise once (`Crowd.disguised`) and call `recommender` for each K, keep rate and
+For a sweep, disguise one `SimulatedNetwork` and call `recommender` for each K, keep rate and
 grouping. Nothing is computed until someone asks, and then only for them.
 """
 
@@ -35,9 +35,9 @@ class Grouping:
     trust: Floats | None = None
 
     @classmethod
-    def by_trust(cls, crowd: SimulatedNetwork, groups: int) -> "Grouping":
+    def by_trust(cls, network: SimulatedNetwork, groups: int) -> "Grouping":
         """As in the paper, where each user is a peer of their own."""
-        ties = shake_hands(crowd, TrustSettings()).lists[0].entries.picks(len(crowd.rows))
+        ties = shake_hands(network, TrustSettings()).lists[0].entries.picks(len(network.rows))
         group_of = seed_by_trust(ties, groups)
         cells = ties.row_of_cell * groups + group_of[ties.items]
         trust = np.bincount(cells, ties.values, len(ties) * groups).reshape(-1, groups)
@@ -49,34 +49,36 @@ class Grouping:
 def fit(
     train: Rows, scale: Scale, settings: Settings, rng: np.random.Generator, private: bool = True
 ) -> Recommender:
-    crowd = SimulatedNetwork.disguised(train, scale, settings.disguise, rng, private)
-    grouping = Grouping(crowd.nodes % GROUPS)
+    network = SimulatedNetwork.disguised(train, scale, settings.disguise, rng, private)
+    grouping = Grouping(network.nodes % GROUPS)
     if settings.neighbours.groups_asked:
-        grouping = Grouping.by_trust(crowd, GROUPS)
-    return recommender(crowd, grouping, settings.neighbours, rng)
+        grouping = Grouping.by_trust(network, GROUPS)
+    return recommender(network, grouping, settings.neighbours, rng)
 
 
 def recommender(
-    crowd: SimulatedNetwork,
+    network: SimulatedNetwork,
     grouping: Grouping,
     settings: NeighboursSettings,
     rng: np.random.Generator,
 ) -> SimulatedRecommender:
-    return SimulatedRecommender(crowd, _Groups(crowd, grouping, settings, rng), settings.refined)
+    return SimulatedRecommender(
+        network, _Groups(network, grouping, settings, rng), settings.refined
+    )
 
 
 @dataclass(frozen=True)
 class _Groups:
-    crowd: SimulatedNetwork
+    network: SimulatedNetwork
     grouping: Grouping
     settings: NeighboursSettings
     rng: np.random.Generator
 
     def can_ask(self, slots: Ints) -> Bools:
-        return self.crowd.has_row(slots)
+        return self.network.has_row(slots)
 
     def costs(self, slots: Ints) -> Ints:
-        return np.full(len(slots), 3 * self.crowd.rows.item_count)
+        return np.full(len(slots), 3 * self.network.rows.item_count)
 
     def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Reply[Opinions]:
         answers, summaries = [], []
@@ -93,14 +95,14 @@ class _Groups:
         for matrix, picks in self._ask(slots, search):
             answers.append((Neighbourhood.of(picks), neighbours.local_choices(matrix, picks)))
             summaries.append(matrix.summary)
-        shape = (len(slots), self.crowd.rows.item_count)
+        shape = (len(slots), self.network.rows.item_count)
         return Reply(neighbours.global_choices(answers, shape), self._total(summaries))
 
     @cached_property
     def _groups(self) -> list[tuple[Ints, DisguisedMatrix]]:
-        group_of, has_row = self.grouping.group_of, self.crowd.rows.sizes > 0
+        group_of, has_row = self.grouping.group_of, self.network.rows.sizes > 0
         members = (np.flatnonzero((group_of == g) & has_row) for g in range(group_of.max() + 1))
-        return [(users, DisguisedMatrix(self.crowd.rows.take(users))) for users in members]
+        return [(users, DisguisedMatrix(self.network.rows.take(users))) for users in members]
 
     @property
     def _groups_asked(self) -> int:
@@ -108,7 +110,7 @@ class _Groups:
         return min(wanted or len(self._groups), len(self._groups))
 
     def _ask(self, slots: Ints, search: Search) -> Iterator[tuple[DisguisedMatrix, Rows]]:
-        askers = self.crowd.rows.take(slots)
+        askers = self.network.rows.take(slots)
         ranks = np.zeros((len(slots), len(self._groups)), np.int64)
         if self.grouping.trust is not None:
             ranks = np.argsort(np.argsort(-self.grouping.trust[slots], kind="stable"))
@@ -119,4 +121,4 @@ class _Groups:
             yield matrix, neighbours.group_picks(found, len(kept), search)
 
     def _total(self, summaries: list[ItemSummary]) -> ItemSummary:
-        return ItemSummary.total(summaries, self.crowd.rows.item_count)
+        return ItemSummary.total(summaries, self.network.rows.item_count)

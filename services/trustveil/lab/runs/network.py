@@ -13,7 +13,7 @@ from trustveil.privacy.zscores import zscores
 from trustveil.recommend.answers import Predictions, Profiles, Provenance, RankingRequest, Rankings
 from trustveil.recommend.rows.evidence import DisguisedMatrix
 from trustveil.recommend.rows.finishing import RatingPrior
-from trustveil.recommend.rows.recommender import Home, NeighbourSource, RowRecommender
+from trustveil.recommend.rows.recommender import LocalEvidence, NeighbourSource, RowRecommender
 
 _USERS_A_PEER = 50
 
@@ -61,18 +61,18 @@ class SimulatedNetwork:
         return DisguisedMatrix(self.rows)
 
     @cached_property
-    def homes(self) -> list[Home]:
+    def homes(self) -> list[LocalEvidence]:
         members = (np.flatnonzero(self.nodes == node) for node in range(self.nodes.max() + 1))
         return [self._home(own) for own in members]
 
     def has_row(self, slots: Ints) -> Bools:
         return np.append(self.rows.sizes > 0, False)[slots]
 
-    def _home(self, users: Ints) -> Home:
+    def _home(self, users: Ints) -> LocalEvidence:
         own = self.ratings.take(users)
         prior = RatingPrior.of(own.sizes, own.means(), own.deviations(), self.scale)
-        # A bound method would make a cycle, and a sweep would then keep its dead crowds.
-        return Home(
+        # A bound method would make a cycle, and a sweep would then keep old networks in memory.
+        return LocalEvidence(
             self.scale, prior, DisguisedMatrix(self.rows.take(users)), partial(_rows_of, self.rows)
         )
 
@@ -86,7 +86,7 @@ def _rows_of(rows: Rows, slots: Ints) -> Rows:
 class SimulatedRecommender:
     """Answers each user from their own node."""
 
-    crowd: SimulatedNetwork
+    network: SimulatedNetwork
     neighbour_source: NeighbourSource
     refined: bool
 
@@ -114,12 +114,12 @@ class SimulatedRecommender:
     def _by_node(
         self, profiles: Profiles, asking: Ints
     ) -> list[tuple[Ints, Profiles, RowRecommender]]:
-        nodes = self.crowd.nodes[profiles.slots[asking]]
+        nodes = self.network.nodes[profiles.slots[asking]]
         return [
             (
                 users := asking[nodes == node],
                 profiles.take(users),
-                RowRecommender(self.neighbour_source, self.crowd.homes[node], self.refined),
+                RowRecommender(self.neighbour_source, self.network.homes[node], self.refined),
             )
             for node in np.unique(nodes)
         ]

@@ -1,6 +1,6 @@
 """Engine `trust` in one process.
 
-For a sweep, disguise once (`Crowd.disguised`), call `shake_hands` once with the longest list, and
+For a sweep, disguise one `SimulatedNetwork`, call `shake_hands` once with the longest list, and
 call `recommender` for each n, t and number of hops.
 """
 
@@ -10,7 +10,7 @@ from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.lab.runs.network import SimulatedNetwork, SimulatedRecommender
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.rows import propagation
-from trustveil.recommend.rows.handshake import Outline, compare_at_home, require_within_limit
+from trustveil.recommend.rows.handshake import RowSummary, compare_at_home, require_within_limit
 from trustveil.recommend.rows.recommender import Opinions, Reply
 from trustveil.recommend.rows.trust import TrustSettings, like_minded, referrals
 from trustveil.recommend.rows.trust_lists import HandshakeResult
@@ -20,28 +20,28 @@ from trustveil.recommend.settings import Settings
 def fit(
     train: Rows, scale: Scale, settings: Settings, rng: np.random.Generator, private: bool = True
 ) -> Recommender:
-    crowd = SimulatedNetwork.disguised(train, scale, settings.disguise, rng, private)
-    return recommender(crowd, shake_hands(crowd, settings.trust), settings.trust)
+    network = SimulatedNetwork.disguised(train, scale, settings.disguise, rng, private)
+    return recommender(network, shake_hands(network, settings.trust), settings.trust)
 
 
-def shake_hands(crowd: SimulatedNetwork, settings: TrustSettings) -> HandshakeResult:
+def shake_hands(network: SimulatedNetwork, settings: TrustSettings) -> HandshakeResult:
     """Everyone's lists. They serve any settings with the same `refined` and no longer lists."""
-    require_within_limit(crowd.matrix.summary.users, settings)
-    outline = Outline.of(np.arange(len(crowd.rows)), crowd.rows)
-    return compare_at_home(crowd.rows, outline, HandshakeResult.none(settings)).acquaintance
+    require_within_limit(network.matrix.summary.users, settings)
+    summary = RowSummary.of(np.arange(len(network.rows)), network.rows)
+    return compare_at_home(network.rows, summary, HandshakeResult.none(settings)).result
 
 
 def recommender(
-    crowd: SimulatedNetwork, lists: HandshakeResult, settings: TrustSettings
+    network: SimulatedNetwork, lists: HandshakeResult, settings: TrustSettings
 ) -> Recommender:
-    return SimulatedRecommender(crowd, _Trustees(crowd, lists, settings), settings.refined)
+    return SimulatedRecommender(network, _Trustees(network, lists, settings), settings.refined)
 
 
 class _Trustees:
     def __init__(
-        self, crowd: SimulatedNetwork, lists: HandshakeResult, settings: TrustSettings
+        self, network: SimulatedNetwork, lists: HandshakeResult, settings: TrustSettings
     ) -> None:
-        self._crowd = crowd
+        self._network = network
         self._settings = settings
         self._like_minded = lists.lists[0].entries
         self._trustees = lists.lists[-1].entries.best(settings.trustees)
@@ -49,26 +49,28 @@ class _Trustees:
         if settings.t:
             indices = propagation.t_index(self._trustees, settings.t)
             standing = propagation.standings(self._trustees, indices)
-            raters = propagation.raters_of(crowd.rows)
+            raters = propagation.raters_of(network.rows)
             best = propagation.best_raters(raters, standing, settings.top_trustees)
             self._top = propagation.TopTrustees(best, indices / settings.t)
 
     def can_ask(self, slots: Ints) -> Bools:
-        return self._crowd.has_row(slots)
+        return self._network.has_row(slots)
 
     def costs(self, slots: Ints) -> Ints:
-        return np.full(len(slots), 3 * max(self._crowd.rows.item_count, len(self._crowd.rows)))
+        return np.full(len(slots), 3 * max(self._network.rows.item_count, len(self._network.rows)))
 
     def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Reply[Opinions]:
-        crowd, settings = self._crowd, self._settings
+        network, settings = self._network, self._settings
         if settings.propagates:
-            own = crowd.rows.take(slots)
+            own = network.rows.take(slots)
             picks = propagation.widened(self._trustees, slots, own, settings.hops, self._top)
         else:
-            picks = self._trustees.take(slots).picks(len(crowd.rows))
-        return Reply(referrals(crowd.matrix.opinions(picks)[:, rows, items]), crowd.matrix.summary)
+            picks = self._trustees.take(slots).picks(len(network.rows))
+        return Reply(
+            referrals(network.matrix.opinions(picks)[:, rows, items]), network.matrix.summary
+        )
 
     def choices(self, slots: Ints) -> Reply[Floats]:
-        matrix = self._crowd.matrix
+        matrix = self._network.matrix
         picks = like_minded(self._like_minded.take(slots), len(matrix.rows), self._settings)
         return Reply(matrix.choices(picks), matrix.summary)

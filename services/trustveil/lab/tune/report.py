@@ -171,16 +171,18 @@ def _attacks(tuning: Tuning) -> Section:
 def _budgets(tuning: Tuning) -> Section:
     budgets, first = tuning.budgets, tuning.budgets[0]
 
-    def panel(title: str, label: str, figure: str, references: dict[str, float]) -> Panel:
+    def matrix(title: str, label: str, figure: str, references: dict[str, float]) -> Panel:
         values = [getattr(budget, figure) for budget in budgets]
         line = Series("Engine model", [budget.epsilon for budget in budgets], values)
         return Panel("epsilon", label, [line], title, references, log_x=True)
 
     plain = "Without personalisation (item mean, popularity)"
     panels = [
-        panel("Prediction error", "MAE (lower is better)", "mae", {plain: first.item_mean_mae}),
-        panel("Top-10 lists", "nDCG@10 (higher is better)", "ndcg", {plain: first.popularity_ndcg}),
-        panel("Best possible attack", "AUC (0.5 is guessing)", "membership_auc", {}),
+        matrix("Prediction error", "MAE (lower is better)", "mae", {plain: first.item_mean_mae}),
+        matrix(
+            "Top-10 lists", "nDCG@10 (higher is better)", "ndcg", {plain: first.popularity_ndcg}
+        ),
+        matrix("Best possible attack", "AUC (0.5 is guessing)", "membership_auc", {}),
     ]
     return Section(
         "Noised sums: what epsilon costs",

@@ -89,11 +89,11 @@ def ranking_scores(
     `patterns` carry the difference to related items. Popularity counts for more the shorter the
     row, and decides where nobody was found.
     """
-    doubt = (_POPULARITY_PRIOR / np.maximum(disguised.sizes, 1)).astype(np.float32)
-    scores = shares + doubt[:, None] * summary.shares.astype(np.float32)
+    popularity_weight = (_POPULARITY_PRIOR / np.maximum(disguised.sizes, 1)).astype(np.float32)
+    scores = shares + popularity_weight[:, None] * summary.shares.astype(np.float32)
     scores[disguised.row_of_cell, disguised.items] *= _DECOY_DISCOUNT
     scale = ratio(np.maximum(ratings.sizes, 1.0), scores.sum(axis=1))
     scores *= scale.astype(np.float32)[:, None]
-    surprise = matrix_of(strength_of_choice(zscores(ratings))) @ patterns - scores @ patterns
-    scores += (np.float32(_CORRECTION) * surprise) @ patterns.T
+    residual = matrix_of(strength_of_choice(zscores(ratings))) @ patterns - scores @ patterns
+    scores += (np.float32(_CORRECTION) * residual) @ patterns.T
     return scores

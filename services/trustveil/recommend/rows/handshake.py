@@ -27,10 +27,10 @@ _TILE_COLUMNS = 640
 
 
 @dataclass(frozen=True)
-class Outline:
+class RowSummary:
     """What each side says of its rows before the halves are sent."""
 
-    roll: RowVersions
+    versions: RowVersions
     sizes: Ints
     maxima: Floats
 
@@ -50,7 +50,7 @@ def require_within_limit(users: int, settings: TrustSettings) -> None:
     if users > settings.most_users:
         raise LimitExceeded(
             f"engine trust compares every pair of users and takes up to {settings.most_users:,} "
-            f"rows, but there are {users:,}; use --engine neighbours or model, or raise "
+            f"rows, but there are {users:,}; use engine neighbours or model, or raise "
             "most_users under [trust] on every peer"
         )
 
@@ -75,13 +75,17 @@ def _even_parts(marked: Bools, most: int) -> list[Ints]:
     return list(np.array_split(users, -(-len(users) // most))) if len(users) else []
 
 
-class Tally:
+class TrustAccumulator:
     """Step 5 on one side: turns added sub-results into trust, and keeps each user's best."""
 
     def __init__(
-        self, earlier: HandshakeResult, own: Outline, their: Outline, redo: tuple[Bools, Bools]
+        self,
+        earlier: HandshakeResult,
+        own: RowSummary,
+        their: RowSummary,
+        redo: tuple[Bools, Bools],
     ) -> None:
-        self.acquaintance = earlier.carried(own.roll, their.roll, ~redo[0], ~redo[1])
+        self.result = earlier.carried(own.versions, their.versions, ~redo[0], ~redo[1])
         self.pairs = 0
         self.trust_sum = 0.0
         self._own, self._their = own, their
@@ -95,14 +99,14 @@ class Tally:
         self.trust_sum += float(trusts.sum())
         sizes = self._own.sizes[users], self._their.sizes[others]
         weights = like_mindedness(trusts, whole.counts, *sizes), trusts
-        for kept, weight in zip(self.acquaintance.lists, weights, strict=False):
+        for kept, weight in zip(self.result.lists, weights, strict=False):
             kept.admit(users, Shortlist.of(others, weight))
 
 
-def compare_at_home(rows: Rows, outline: Outline, earlier: HandshakeResult) -> Tally:
+def compare_at_home(rows: Rows, summary: RowSummary, earlier: HandshakeResult) -> TrustAccumulator:
     """Trust among one node's own users, which needs no halves."""
-    redo = earlier.outdated(outline.roll, outline.roll)
-    tally = Tally(earlier, outline, outline, redo)
+    redo = earlier.outdated(summary.versions, summary.versions)
+    accumulator = TrustAccumulator(earlier, summary, summary, redo)
     for tile in tiles(rows, rows, *redo):
-        tally.add(tile.first, tile.second, tile.sub_result, at_home=True)
-    return tally
+        accumulator.add(tile.first, tile.second, tile.sub_result, at_home=True)
+    return accumulator

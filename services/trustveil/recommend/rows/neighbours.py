@@ -86,13 +86,13 @@ def sample(
 ) -> tuple[Ints, DisguisedMatrix]:
     """The users who are asked this time, and their rows."""
     kept = np.flatnonzero(rng.random(len(matrix.rows)) < keep_rate)
-    return kept, matrix if len(kept) == len(matrix.rows) else DisguisedMatrix(
-        matrix.rows.take(kept)
-    )
+    if len(kept) < len(matrix.rows):
+        matrix = DisguisedMatrix(matrix.rows.take(kept))
+    return kept, matrix
 
 
 def nearest(matrix: DisguisedMatrix, askers: Rows, selves: Ints, search: Search) -> Shortlist:
-    """A member's best candidates. `selves` is each asker's own row in the panel, or -1."""
+    """A member's best candidates. `selves` is each asker's own row in the matrix, or -1."""
     users = np.arange(len(matrix.rows))
     found = [Shortlist.empty(0, min(search.nearest, len(users)))]
     for span in spans(np.full(len(askers), len(users)), _COMPARED_PAIRS):

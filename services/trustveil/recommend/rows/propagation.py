@@ -55,7 +55,7 @@ def raters_of(rows: Rows) -> Rows:
     return Rows.from_cells(rows.items, rows.row_of_cell, ones, rows.item_count, len(rows))
 
 
-def reach(lists: Shortlist, askers: Ints, hops: int) -> Floats:
+def reachable(lists: Shortlist, askers: Ints, hops: int) -> Floats:
     """Askers x users: the highest product of trust along a path of up to `hops` links."""
     best = np.zeros((len(askers), len(lists)), np.float32)
     rows, ends, trusts = np.arange(len(askers)), askers, np.ones(len(askers), np.float32)
@@ -76,7 +76,7 @@ def widened(lists: Shortlist, askers: Ints, rows: Rows, hops: int, top: TopTrust
 
     The TopTrustees of the items in a row join in if no path reaches them.
     """
-    trusts = reach(lists, askers, hops)
+    trusts = reachable(lists, askers, hops)
     if top is not None:
         found = top.users.take(rows.items)
         cells = rows.row_of_cell[found.row_of_cell], found.items

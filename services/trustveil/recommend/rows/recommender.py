@@ -63,7 +63,7 @@ class Reply(Generic[Content]):
     summary: ItemSummary
     provenance: Provenance = field(default_factory=Provenance)
 
-    def saying(self, content: Other) -> "Reply[Other]":
+    def with_content(self, content: Other) -> "Reply[Other]":
         return Reply(content, self.summary, self.provenance)
 
 
@@ -82,7 +82,7 @@ class NeighbourSource(Protocol):
 
 
 @dataclass(frozen=True)
-class Home:
+class LocalEvidence:
     """What the asking node knows by itself."""
 
     scale: Scale
@@ -96,7 +96,7 @@ class Home:
 @dataclass(frozen=True)
 class RowRecommender:
     neighbour_source: NeighbourSource
-    home: Home
+    home: LocalEvidence
     refined: bool
     notes: tuple[str, ...] = ()
     """Why some of the node's ratings are not published, if that is so."""
@@ -125,16 +125,16 @@ class RowRecommender:
         sources = [_NO_REASONS] if request.reasons else []
         for span, block in self._blocks(profiles):
             asking = self.neighbour_source.can_ask(block.slots)
-            heard = self._usable(self.neighbour_source.choices(block.slots[asking]))
-            sources.append(heard.provenance)
+            reply = self._usable(self.neighbour_source.choices(block.slots[asking]))
+            sources.append(reply.provenance)
             answer_of = np.cumsum(asking) - 1
             for few in spans(np.full(len(asking), item_count), _RANKED_CELLS):
                 ratings = part(block.ratings, few)
                 shares = np.zeros((len(ratings), item_count), np.float32)
-                shares[asking[few]] = heard.content[answer_of[few][asking[few]]]
+                shares[asking[few]] = reply.content[answer_of[few][asking[few]]]
                 disguised = resized(self.home.rows_of(block.slots[few]), item_count)
                 ranked = finishing.ranking_scores(
-                    shares, heard.summary, ratings, disguised, self.home.matrix.patterns
+                    shares, reply.summary, ratings, disguised, self.home.matrix.patterns
                 )
                 users = span.start + np.arange(few.start, few.stop)
                 items[users], scores[users] = best_allowed(ranked, request.take(users))
@@ -149,10 +149,10 @@ class RowRecommender:
         asking = self.neighbour_source.can_ask(block.slots)
         asked = asking[rows]
         askers = (np.cumsum(asking) - 1)[rows[asked]]
-        heard = self._usable(
+        reply = self._usable(
             self.neighbour_source.opinions(block.slots[asking], askers, items[asked])
         )
-        summary, opinions, prior = heard.summary, heard.content, self.home.prior
+        summary, opinions, prior = reply.summary, reply.content, self.home.prior
         support = summary.counts[items].astype(np.int32)
         if self.refined:
             usual = finishing.item_scores(summary)
@@ -163,13 +163,13 @@ class RowRecommender:
             scores = ratio(summary.sums, summary.counts)[items]
             scores[asked], support[asked] = opinions.scores, opinions.support
             values = finishing.denormalised(scores, rows, block.ratings, prior)
-        return Predictions(values, support, heard.provenance)
+        return Predictions(values, support, reply.provenance)
 
-    def _usable(self, heard: Reply[Content]) -> Reply[Content]:
+    def _usable(self, reply: Reply[Content]) -> Reply[Content]:
         """If nobody could be reached, the node's own rows give the general opinion."""
-        provenance = Provenance.combine([Provenance(notes=self.notes), heard.provenance])
-        summary = heard.summary if heard.summary.users else self.home.matrix.summary
+        provenance = Provenance.combine([Provenance(notes=self.notes), reply.provenance])
+        summary = reply.summary if reply.summary.users else self.home.matrix.summary
         if not summary.users and provenance.notes and not provenance.missing:
             reasons = "; ".join(provenance.notes)
             raise NotReady(f"this engine needs disguised rows, and there are none: {reasons}")
-        return Reply(heard.content, summary, provenance)
+        return Reply(reply.content, summary, provenance)

@@ -16,7 +16,7 @@ from trustveil.arrays.sparse import (
     spans,
 )
 
-_CROWDED = 0.25
+_DENSE_SHARE = 0.25
 """Above this share of the rows, an item is quicker in a dense product than cell by cell."""
 _OWN_SIZE_POWER = 0.35
 
@@ -42,7 +42,7 @@ class RowIndex:
         self.rows = rows
 
     def absolute_differences(self, askers: Rows) -> Differences:
-        found, present, values = self._apart(askers, np.abs)
+        found, present, values = self._split_by_density(askers, np.abs)
         there, theirs, _ = np.split(self._powers, 3)
         # |a - b| = a + b - 2 min(a, b). With every cell above zero, an absent one adds no minimum.
         lowest = min(values.min(initial=0), theirs.min(initial=0))
@@ -54,17 +54,19 @@ class RowIndex:
         return found + Differences(np.maximum(sums, 0, out=sums), present @ there)
 
     def squared_differences(self, askers: Rows) -> Differences:
-        found, present, values = self._apart(askers, np.square)
+        found, present, values = self._split_by_density(askers, np.square)
         # Over common items, sum (a - b)^2 = sum a^2 * 1 - 2 sum a * b + sum 1 * b^2.
         sums = np.hstack((values**2, -2 * values, present)) @ self._powers
         counts = present @ self._powers[: present.shape[1]]
         return found + Differences(np.maximum(sums, 0, out=sums), counts)
 
-    def _apart(self, askers: Rows, measure: np.ufunc) -> tuple[Differences, Floats, Floats]:
-        """The differences over the other items, and the askers `_spread` over the crowded ones."""
+    def _split_by_density(
+        self, askers: Rows, measure: np.ufunc
+    ) -> tuple[Differences, Floats, Floats]:
+        """The differences over the other items, and the askers' dense part."""
         askers = resized(askers, self.rows.item_count)
-        sparse = askers.where(~self._crowded[askers.items])
-        return self._cell_by_cell(sparse, measure), *self._spread(askers)
+        sparse = askers.where(~self._is_dense[askers.items])
+        return self._cell_by_cell(sparse, measure), *self._dense_part(askers)
 
     def _cell_by_cell(self, askers: Rows, measure: np.ufunc) -> Differences:
         sums, counts = np.empty((2, len(askers), len(self.rows)), np.float32)
@@ -79,19 +81,19 @@ class RowIndex:
         return matrix_of(self.rows).T.tocsr()
 
     @cached_property
-    def _crowded(self) -> Bools:
-        return np.diff(self._by_item.indptr) > _CROWDED * len(self.rows)
+    def _is_dense(self) -> Bools:
+        return np.diff(self._by_item.indptr) > _DENSE_SHARE * len(self.rows)
 
     @cached_property
     def _powers(self) -> Floats:
-        present, values = self._spread(self.rows)
+        present, values = self._dense_part(self.rows)
         return np.vstack((present.T, values.T, values.T**2))
 
-    def _spread(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Rows x crowded items: one where there is a cell, and its value."""
-        kept = np.flatnonzero(self._crowded[rows.items])
-        cells = rows.row_of_cell[kept], (np.cumsum(self._crowded) - 1)[rows.items[kept]]
-        present, values = np.zeros((2, len(rows), np.count_nonzero(self._crowded)), np.float32)
+    def _dense_part(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Rows x dense items: one where there is a cell, and its value."""
+        kept = np.flatnonzero(self._is_dense[rows.items])
+        cells = rows.row_of_cell[kept], (np.cumsum(self._is_dense) - 1)[rows.items[kept]]
+        present, values = np.zeros((2, len(rows), np.count_nonzero(self._is_dense)), np.float32)
         present[cells] = 1
         values[cells] = rows.values[kept]
         return present, values

@@ -123,8 +123,8 @@ class HandshakeResult:
         return (own.places_in(self.own) < 0) | short, their.places_in(self.their) < 0
 
     def covers_same_rows(self, other: "HandshakeResult") -> bool:
-        rolls = (self.own, other.own), (self.their, other.their)
-        return all(len(a) == len(b) and np.all(a.places_in(b) >= 0) for a, b in rolls)
+        versions = (self.own, other.own), (self.their, other.their)
+        return all(len(a) == len(b) and np.all(a.places_in(b) >= 0) for a, b in versions)
 
     def without(self, pseudonyms: Ints) -> "HandshakeResult":
         """With no trace of these rows, on either side; the same object if it had none."""

@@ -3,7 +3,6 @@
 from trustveil.common.progress import Progress
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer, TrainReport
-from trustveil.peer.engines.neighbours.election import Election
 from trustveil.peer.engines.neighbours.groups import Groups
 from trustveil.peer.engines.neighbours.member import MemberServicer
 from trustveil.peer.engines.rows.engine import RowEngine
@@ -11,6 +10,7 @@ from trustveil.peer.engines.trust import TrustEngine
 from trustveil.recommend.answers import Provenance
 from trustveil.recommend.rows.groups import most_trusted_first
 from trustveil.runtime.server import Server
+from trustveil.transport.failover import Failover
 from trustveil.wire.v1 import neighbours_pb2 as pb
 
 
@@ -19,7 +19,7 @@ class NeighboursEngine(RowEngine):
         super().__init__(peer, trust.published_rows, peer.settings.neighbours)
         self._settings = peer.settings.neighbours
         self._trust = trust
-        self._election = Election()
+        self._failover = Failover()
         servicer = MemberServicer(peer, self.published_rows)
         server.add(pb.DESCRIPTOR.services_by_name["MemberService"], servicer)
 
@@ -41,12 +41,12 @@ class NeighboursEngine(RowEngine):
                 group_of = {m.name: m.group for m in node.roster.members(Role.PEER) if m.group}
                 order, wanted = most_trusted_first(ties, group_of), asked
             elif self.peer.publisher.public_level:
-                notes = (f"{node.name} asks every group until `trustveil train` has ranked them",)
+                notes = (f"{node.name} asks every group until a training has ranked them",)
         published, _ = self.published_rows.at(self.peer.publisher.public_level, item_count)
         return Groups(
             node,
             self._settings,
-            self._election,
+            self._failover,
             published,
             self.published_rows.grants,
             order,

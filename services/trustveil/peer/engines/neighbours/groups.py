@@ -7,8 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints
-from trustveil.network.roster import Role
-from trustveil.peer.engines.neighbours.election import Election
+from trustveil.network.roster import Role, elect
 from trustveil.peer.sharing import Published
 from trustveil.recommend.answers import GroupAnswer, Provenance
 from trustveil.recommend.rows import neighbours
@@ -22,10 +21,12 @@ from trustveil.recommend.rows.neighbours import (
 from trustveil.recommend.rows.recommender import Opinions, Reply
 from trustveil.runtime.node import Node
 from trustveil.transport.concurrency import fan_out
+from trustveil.transport.failover import Failover
 from trustveil.transport.fan_out import refusal_notes
+from trustveil.transport.requests import current_request, new_request_id
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import bounded, unpack, unpack_indices
-from trustveil.wire.neighbours import Query
+from trustveil.wire.neighbours import NeighbourQuery
 from trustveil.wire.v1 import neighbours_pb2 as pb
 from trustveil.wire.v1.evidence_pb2 import ItemPage
 from trustveil.wire.v1.neighbours_pb2_grpc import GroupServiceStub
@@ -35,7 +36,7 @@ _CELLS_A_ROW_CELL = 8
 
 
 @dataclass(frozen=True)
-class _Reply(Generic[Local]):
+class _GroupReply(Generic[Local]):
     found: Neighbourhood
     local: Local
     summary: ItemSummary
@@ -46,7 +47,7 @@ class _Reply(Generic[Local]):
 class Groups:
     node: Node
     settings: NeighboursSettings
-    election: Election
+    failover: Failover
     published: Published
     """At the least trusted level."""
     grants: Callable[[str], bool]
@@ -71,33 +72,38 @@ class Groups:
             scores, support = evidence.read_pairs(pages, shape, rows, items)
             return Opinions(scores, support.astype(np.int32))
 
-        heard = self._ask(slots, Search.for_opinions(self.settings), read)
-        return heard.saying(neighbours.global_opinions(heard.content, rows))
+        reply = self._ask(slots, Search.for_opinions(self.settings), read)
+        return reply.with_content(neighbours.global_opinions(reply.content, rows))
 
     def choices(self, slots: Ints) -> Reply[Floats]:
         shape = (len(slots), self.published.rows.item_count)
         search = Search.for_choices(self.settings, self.wanted)
-        heard = self._ask(slots, search, lambda pages: evidence.read_shares(pages, *shape))
-        return heard.saying(neighbours.global_choices(heard.content, shape))
+        reply = self._ask(slots, search, lambda pages: evidence.read_shares(pages, *shape))
+        return reply.with_content(neighbours.global_choices(reply.content, shape))
 
     def _ask(
         self, slots: Ints, search: Search, read: Callable[[Iterator[ItemPage]], Local]
     ) -> Reply[list[tuple[Neighbourhood, Local]]]:
         own = self.published.positions(slots)
-        query = Query(self.published.rows.take(own), self.published.pseudonyms[own], search)
+        query = NeighbourQuery(
+            self.published.rows.take(own), self.published.pseudonyms[own], search
+        )
 
-        def ask_group(group: str) -> tuple[_Reply[Local] | None, list[str]]:
+        request = current_request.get()
+
+        def ask_group(group: str) -> tuple[_GroupReply[Local] | None, list[str]]:
             candidates = (member.name for member in self.node.roster.members(Role.SUPERPEER, group))
-            return self.election.ask(candidates, lambda name: self._reply(name, query, read))
+            order = elect(candidates, request.id if request else new_request_id())
+            return self.failover.first_answer(order, lambda name: self._reply(name, query, read))
 
-        replies: list[_Reply[Local]] = []
+        replies: list[_GroupReply[Local]] = []
         sources, waiting = [Provenance(notes=self.notes)], self.order
         # A group that cannot be reached gives its turn to the next most trusted.
         while waiting and (count := self.wanted - len(replies)):
             outcomes, _ = fan_out(waiting[:count], ask_group)
             waiting = waiting[count:]
             for group, (reply, failed) in outcomes.items():
-                sources.append(_mishaps(group, failed, answered=reply is not None))
+                sources.append(_failover_notes(group, failed, answered=reply is not None))
                 replies += [reply] if reply else []
         return Reply(
             [(reply.found, reply.local) for reply in replies],
@@ -106,8 +112,8 @@ class Groups:
         )
 
     def _reply(
-        self, superpeer: str, query: Query, read: Callable[[Iterator[ItemPage]], Local]
-    ) -> _Reply[Local]:
+        self, superpeer: str, query: NeighbourQuery, read: Callable[[Iterator[ItemPage]], Local]
+    ) -> _GroupReply[Local]:
         group = self.node.roster.member(superpeer).group or ""
         members = {member.name for member in self.node.roster.members(Role.PEER, group)}
         granted = sorted(filter(self.grants, members))
@@ -131,10 +137,10 @@ class Groups:
             refusal_notes(sorted(members.intersection(heading.refused)), self.node.name),
             (GroupAnswer(group, superpeer, *figures),),
         )
-        return _Reply(found, local, summary, provenance)
+        return _GroupReply(found, local, summary, provenance)
 
 
-def _mishaps(group: str, failed: list[str], answered: bool) -> Provenance:
+def _failover_notes(group: str, failed: list[str], answered: bool) -> Provenance:
     if not answered:
         return Provenance(tuple(failed), (f"no super-peer answered for group {group}",))
     return Provenance(notes=tuple(f"{name} did not answer; another took over" for name in failed))

@@ -13,7 +13,7 @@ from trustveil.recommend.rows import neighbours
 from trustveil.runtime.server import Call, allow
 from trustveil.wire import evidence, streams
 from trustveil.wire.arrays import pack
-from trustveil.wire.neighbours import Query
+from trustveil.wire.neighbours import NeighbourQuery
 from trustveil.wire.v1 import neighbours_pb2 as pb
 
 
@@ -27,7 +27,7 @@ class MemberServicer:
     def FindNearest(
         self, request: pb.FindNearestRequest, call: Call
     ) -> Iterator[pb.FindNearestResponse]:
-        query = Query.unpack(request.query)
+        query = NeighbourQuery.unpack(request.query)
         asker = self._peer.node.roster.member(request.asker).name
         level = self._published.public_level_for(asker)
         self._peer.publisher.publish()

@@ -1,4 +1,4 @@
-"""Answers for a row engine, whichever circle it asks."""
+"""Answers for a row engine, whichever neighbours it asks."""
 
 from abc import ABC, abstractmethod
 

@@ -1,5 +1,6 @@
 """What the row engines take from their own peer: its rows, and what finishes an answer."""
 
+import threading
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,7 @@ from trustveil.peer.engines.base import Peer
 from trustveil.peer.sharing import Level, Published
 from trustveil.recommend.rows.evidence import DisguisedMatrix
 from trustveil.recommend.rows.finishing import RatingPrior
-from trustveil.recommend.rows.recommender import Home
+from trustveil.recommend.rows.recommender import LocalEvidence
 
 _USERS_AT_ONCE = 4096
 
@@ -24,6 +25,8 @@ class PublishedRows:
         self._matrices: WeakKeyDictionary[Published, DisguisedMatrix] = WeakKeyDictionary()
         self._figures = np.zeros((0, 3))
         self._stale = set(peer.store.users.slots().tolist())
+        self._stale_lock = threading.Lock()
+        self._prior_lock = threading.Lock()
         self._prior: RatingPrior | None = None
         peer.store.on_change(self._changed)
         peer.store.on_forget(self._changed)
@@ -56,30 +59,33 @@ class PublishedRows:
             return replace(published, rows=rows), DisguisedMatrix(rows)
         return published, self._matrices.setdefault(published, DisguisedMatrix(published.rows))
 
-    def home(self, item_count: int) -> Home:
+    def home(self, item_count: int) -> LocalEvidence:
         node = self._peer.node
         published, matrix = self.at(self._peer.publisher.level_for(node.name), item_count)
-        return Home(node.catalogue.scale, self._current_prior(), matrix, published.rows_of)
+        return LocalEvidence(node.catalogue.scale, self._current_prior(), matrix, published.rows_of)
 
     def _changed(self, slots: Ints) -> None:
-        self._stale.update(slots.tolist())
-        self._prior = None
+        def note() -> None:
+            with self._stale_lock:
+                self._stale.update(slots.tolist())
+
+        self._peer.database.after_commit(note)
 
     def _current_prior(self) -> RatingPrior:
-        """Private ratings are left out, since habits show in other users' predictions."""
-        if prior := self._prior:
-            return prior
-        with self._peer.database.transaction():
-            stale = np.array(list(self._stale), np.int64)
+        """Private ratings are left out, since the prior shows in other users' predictions."""
+        with self._prior_lock:
+            with self._stale_lock:
+                stale = np.array(list(self._stale), np.int64)
+                self._stale.clear()
+            if self._prior and not len(stale):
+                return self._prior
             missing = max(int(stale.max(initial=0)) + 1 - len(self._figures), 0)
             self._figures = np.pad(self._figures, ((0, missing), (0, 0)))
             for slots in np.array_split(stale, len(stale) // _USERS_AT_ONCE + 1):
                 rows = self._peer.store.rows(slots, shareable=True)
-                self._figures[slots] = np.column_stack(
-                    (rows.sizes, rows.means(), rows.deviations())
-                )
-            self._stale.clear()
+                figures = (rows.sizes, rows.means(), rows.deviations())
+                self._figures[slots] = np.column_stack(figures)
             sizes, means, deviations = self._figures.T
             scale = self._peer.node.catalogue.scale
-            self._prior = prior = RatingPrior.of(sizes.astype(np.int64), means, deviations, scale)
-        return prior
+            self._prior = RatingPrior.of(sizes.astype(np.int64), means, deviations, scale)
+            return self._prior

@@ -32,51 +32,51 @@ class TrustEngine(RowEngine):
     def __init__(self, peer: Peer, server: Server) -> None:
         super().__init__(peer, PublishedRows(peer), peer.settings.trust)
         self._name = peer.node.name
-        self._book = TrustListStore(peer)
-        self._handshakes = Handshakes(peer, self.published_rows, self._book)
+        self._store = TrustListStore(peer)
+        self._handshakes = Handshakes(peer, self.published_rows, self._store)
         self._paths = PathFinder(peer, self.published_rows)
         self._merged: tuple[object, TrustGraph] | None = None
-        servicer = TrustServicer(peer, self.published_rows, self._handshakes, self._web)
+        servicer = TrustServicer(peer, self.published_rows, self._handshakes, self._graph)
         server.add(pb.DESCRIPTOR.services_by_name["TrustService"], servicer)
 
     def train(self, progress: Progress) -> TrainReport:
         notes = self.peer.publisher.publish()
         if not self.peer.publisher.public_level:
             return TrainReport({"rows": 0}, Provenance(notes=notes))
-        census = self._trustees(len(self.peer.node.catalogue)).choices(np.zeros(0, np.int64))
-        require_within_limit(census.summary.users, self.peer.settings.trust)
-        partners = [name for name in self._partners() if name not in census.provenance.missing]
-        canvass = self._shake_hands(partners, progress)
-        for name in set(self._book.acquaintances()).difference(self._partners()):
-            self._book.drop(name)
-        for name in canvass.refused:
-            self._book.drop(name)
+        totals = self._trustees(len(self.peer.node.catalogue)).choices(np.zeros(0, np.int64))
+        require_within_limit(totals.summary.users, self.peer.settings.trust)
+        partners = [name for name in self._partners() if name not in totals.provenance.missing]
+        outcome = self._shake_hands(partners, progress)
+        for name in set(self._store.peers()).difference(self._partners()):
+            self._store.drop(name)
+        for name in outcome.refused:
+            self._store.drop(name)
         pairs, mean_trust = self._handshakes.take_figures()
         figures = {
-            "rows": len(self._web().own),
-            "peers": len(canvass.answers) - 1,
+            "rows": len(self._graph().own),
+            "peers": len(outcome.answers) - 1,
             "pairs_compared": pairs,
             "mean_trust": round(mean_trust, 4),
         }
-        sources = [Provenance(census.provenance.missing, notes), canvass.provenance(self._name)]
+        sources = [Provenance(totals.provenance.missing, notes), outcome.provenance(self._name)]
         return TrainReport(figures, Provenance.combine(sources))
 
     def neighbour_source(self, item_count: int) -> Trustees:
         trustees = self._trustees(item_count)
-        if len(trustees.published.rows) and not trustees.web.spans:
+        if len(trustees.published.rows) and not trustees.graph.spans:
             raise NotReady(
-                f"{self._name} has no trust lists for its present settings and levels; run "
-                "`trustveil train --engine trust`"
+                f"{self._name} has no trust lists for its present settings and levels",
+                "train-trust",
             )
         return trustees
 
     def ties(self) -> dict[str, Tie]:
         """How much this peer's users trust each peer's; nothing before a training."""
-        return self._web().ties
+        return self._graph().ties
 
     def _trustees(self, item_count: int) -> Trustees:
         published, _ = self.published_rows.at(self.peer.publisher.public_level, item_count)
-        return Trustees(self.peer, self.published_rows, self._web(), self._paths, published)
+        return Trustees(self.peer, self.published_rows, self._graph(), self._paths, published)
 
     def _partners(self) -> list[str]:
         """This peer and those it has granted a level, in an order that spreads the load."""
@@ -97,23 +97,23 @@ class TrustEngine(RowEngine):
                     progress("handshakes", next(finished), len(partners))
 
         progress("handshakes", 0, len(partners))
-        canvass = FanOut.of(partners, shake)
+        outcome = FanOut.of(partners, shake)
         if too_many:
             raise too_many[0]
-        return canvass
+        return outcome
 
-    def _web(self) -> TrustGraph:
-        basis = (self._book.revision, self._book.terms, self._partners())
+    def _graph(self) -> TrustGraph:
+        basis = (self._store.revision, self._store.terms, self._partners())
         merged = self._merged
         if merged is None or merged[0] != basis:
-            with self.peer.database.transaction():
-                home = self._book.read(self._name)
+            with self.peer.database.snapshot():
+                home = self._store.read(self._name)
                 own = home.own.pseudonyms if home else np.zeros(0, np.uint64)
-                met = self._acquaintances() if home else iter(())
+                met = self._stored_handshakes() if home else iter(())
                 merged = self._merged = basis, TrustGraph.of(own, met, self.peer.settings.trust)
         return merged[1]
 
-    def _acquaintances(self) -> Iterator[tuple[str, HandshakeResult]]:
+    def _stored_handshakes(self) -> Iterator[tuple[str, HandshakeResult]]:
         for name in self._partners():
-            if lists := self._book.read(name):
+            if lists := self._store.read(name):
                 yield name, lists

@@ -28,13 +28,13 @@ class TrustGraph:
     def of(
         cls,
         own: Ints,
-        acquaintances: Iterable[tuple[str, HandshakeResult]],
+        handshakes: Iterable[tuple[str, HandshakeResult]],
         settings: TrustSettings,
     ) -> "TrustGraph":
-        """`own` are the pseudonyms of the first acquaintance, which is this peer itself."""
+        """`own` are the pseudonyms of the first handshake's peer, which is this peer itself."""
         pseudonyms, spans = own[:0], {}
         like_minded = trustees = Shortlist.empty(len(own))
-        for name, met in acquaintances:
+        for name, met in handshakes:
             start, sources = len(pseudonyms), positions(met.own.pseudonyms, own)
             pseudonyms = np.append(pseudonyms, met.their.pseudonyms)
             spans[name] = slice(start, len(pseudonyms))

@@ -19,7 +19,7 @@ from trustveil.peer.engines.base import Peer
 from trustveil.peer.engines.rows.published import PublishedRows
 from trustveil.peer.engines.trust.store import TrustListStore
 from trustveil.recommend.rows import handshake
-from trustveil.recommend.rows.handshake import Outline, Tally
+from trustveil.recommend.rows.handshake import RowSummary, TrustAccumulator
 from trustveil.recommend.rows.similarity import Differences
 from trustveil.recommend.rows.trust_lists import HandshakeResult, RowVersions
 from trustveil.transport.channels import STREAM_SECONDS
@@ -31,20 +31,20 @@ from trustveil.wire.v1.trust_pb2_grpc import TrustServiceStub
 
 
 class Handshakes:
-    def __init__(self, peer: Peer, published_rows: PublishedRows, book: TrustListStore) -> None:
+    def __init__(self, peer: Peer, published_rows: PublishedRows, store: TrustListStore) -> None:
         self._peer = peer
         self._published = published_rows
-        self._book = book
+        self._store = store
         self._name = peer.node.name
         self._settings = peer.settings.trust
         self._locks: dict[str, threading.Lock] = {}
-        self._tallies: list[tuple[int, float]] = []
+        self._compared: list[tuple[int, float]] = []
 
     def take_figures(self) -> tuple[int, float]:
         """The pairs compared since the last time, whoever called, and their mean trust."""
-        tallies, self._tallies = self._tallies, []
-        pairs = sum(pairs for pairs, _ in tallies)
-        return pairs, sum(total for _, total in tallies) / max(pairs, 1)
+        compared, self._compared = self._compared, []
+        pairs = sum(pairs for pairs, _ in compared)
+        return pairs, sum(total for _, total in compared) / max(pairs, 1)
 
     def shake(self, other: str) -> None:
         """Bring the lists for one peer, which may be this one, up to date."""
@@ -53,7 +53,7 @@ class Handshakes:
         else:
             self._call(other)
 
-    def converse(self, other: str, incoming: Iterator[Step]) -> Iterator[Step]:
+    def exchange(self, other: str, incoming: Iterator[Step]) -> Iterator[Step]:
         """This peer's messages, each produced once those that it depends on have come in."""
         if other == self._name:
             raise InvalidInput("a peer does not shake hands with itself")
@@ -62,31 +62,33 @@ class Handshakes:
         with self._turn(other):
             opening = None if first else _expect(incoming, "outline")
             terms, rows, own, earlier = self._prepare(other)
-            yield Step(outline=_pack_outline(own, rows.item_count))
+            yield Step(outline=_pack_summary(own, rows.item_count))
             message = (opening or _expect(incoming, "outline")).outline
-            their = _unpack_outline(message)
-            handshake.require_within_limit(len(own.roll) + len(their.roll), self._settings)
+            their = _unpack_summary(message)
+            handshake.require_within_limit(len(own.versions) + len(their.versions), self._settings)
 
-            own_redo, their_redo = (earlier or self._nothing).outdated(own.roll, their.roll)
+            own_redo, their_redo = (earlier or self._nothing).outdated(own.versions, their.versions)
             flags = pb.RowsToRedo(own=pack(own_redo, np.uint8), theirs=pack(their_redo, np.uint8))
             yield Step(redo=flags)
             flags = _expect(incoming, "redo").redo
             own_redo = own_redo | (unpack(flags.theirs, np.uint8, own_redo.shape) > 0)
             their_redo = their_redo | (unpack(flags.own, np.uint8, their_redo.shape) > 0)
 
-            tally = Tally(earlier or self._nothing, own, their, (own_redo, their_redo))
+            accumulator = TrustAccumulator(
+                earlier or self._nothing, own, their, (own_redo, their_redo)
+            )
             if own_redo.any() or their_redo.any():
                 rows = resized(rows, min(rows.item_count, message.item_count))
-                yield from _compare(rows, tally, (own_redo, their_redo), first, incoming)
-            self._keep(other, tally, earlier, terms)
+                yield from _compare(rows, accumulator, (own_redo, their_redo), first, incoming)
+            self._keep(other, accumulator, earlier, terms)
             yield Step(done=True)
             _expect(incoming, "done")
 
     def _at_home(self) -> None:
         with self._turn(self._name):
-            terms, rows, outline, earlier = self._prepare(self._name)
-            tally = handshake.compare_at_home(rows, outline, earlier or self._nothing)
-            self._keep(self._name, tally, earlier, terms)
+            terms, rows, summary, earlier = self._prepare(self._name)
+            accumulator = handshake.compare_at_home(rows, summary, earlier or self._nothing)
+            self._keep(self._name, accumulator, earlier, terms)
 
     def _call(self, other: str) -> None:
         outgoing: queue.SimpleQueue[pb.HandshakeRequest | None] = queue.SimpleQueue()
@@ -94,7 +96,7 @@ class Handshakes:
         self._published.level_for(other)
         responses = iter(stub.Handshake(iter(outgoing.get, None)))
         try:
-            for step in self.converse(other, (response.step for response in responses)):
+            for step in self.exchange(other, (response.step for response in responses)):
                 outgoing.put(pb.HandshakeRequest(step=step))
         finally:
             outgoing.put(None)
@@ -116,23 +118,29 @@ class Handshakes:
         finally:
             lock.release()
 
-    def _prepare(self, other: str) -> tuple[str, Rows, Outline, HandshakeResult | None]:
+    def _prepare(self, other: str) -> tuple[str, Rows, RowSummary, HandshakeResult | None]:
         self._peer.publisher.publish()
         with self._peer.database.transaction():
             published = self._peer.publisher.published(self._published.public_level_for(other))
-            terms, earlier = self._book.terms, self._book.read(other)
-        return terms, published.rows, Outline.of(published.pseudonyms, published.rows), earlier
+            terms, earlier = self._store.terms, self._store.read(other)
+        return terms, published.rows, RowSummary.of(published.pseudonyms, published.rows), earlier
 
-    def _keep(self, other: str, tally: Tally, earlier: HandshakeResult | None, terms: str) -> None:
-        lists = tally.acquaintance
-        if tally.pairs:
-            self._tallies.append((tally.pairs, tally.trust_sum))
-        if tally.pairs or not (earlier and earlier.covers_same_rows(lists)):
-            self._book.write(other, lists, terms)
+    def _keep(
+        self, other: str, accumulator: TrustAccumulator, earlier: HandshakeResult | None, terms: str
+    ) -> None:
+        lists = accumulator.result
+        if accumulator.pairs:
+            self._compared.append((accumulator.pairs, accumulator.trust_sum))
+        if accumulator.pairs or not (earlier and earlier.covers_same_rows(lists)):
+            self._store.write(other, lists, terms)
 
 
 def _compare(
-    rows: Rows, tally: Tally, redo: tuple[Bools, Bools], first: bool, incoming: Iterator[Step]
+    rows: Rows,
+    accumulator: TrustAccumulator,
+    redo: tuple[Bools, Bools],
+    first: bool,
+    incoming: Iterator[Step],
 ) -> Iterator[Step]:
     """Steps 2 to 5: swap halves, then swap and add sub-results tile by tile."""
     own_redo, their_redo = redo
@@ -156,9 +164,9 @@ def _compare(
             bounded(counts, 0, rows.item_count),
         )
         if first:
-            tally.add(tile.first, tile.second, whole)
+            accumulator.add(tile.first, tile.second, whole)
         else:
-            tally.add(tile.second, tile.first, whole.transposed())
+            accumulator.add(tile.second, tile.first, whole.transposed())
 
 
 def _expect(incoming: Iterator[Step], kind: str) -> Step:
@@ -168,20 +176,20 @@ def _expect(incoming: Iterator[Step], kind: str) -> Step:
     return step
 
 
-def _pack_outline(outline: Outline, item_count: int) -> pb.RowOutline:
+def _pack_summary(summary: RowSummary, item_count: int) -> pb.RowOutline:
     return pb.RowOutline(
         item_count=item_count,
-        pseudonyms=pack(outline.roll.pseudonyms, np.uint64),
-        stamps=pack(outline.roll.stamps, np.uint64),
-        sizes=pack(outline.sizes, np.int32),
-        maxima=pack(outline.maxima, np.float32),
+        pseudonyms=pack(summary.versions.pseudonyms, np.uint64),
+        stamps=pack(summary.versions.stamps, np.uint64),
+        sizes=pack(summary.sizes, np.int32),
+        maxima=pack(summary.maxima, np.float32),
     )
 
 
-def _unpack_outline(message: pb.RowOutline) -> Outline:
+def _unpack_summary(message: pb.RowOutline) -> RowSummary:
     pseudonyms = ascending(unpack(message.pseudonyms, np.uint64))
     shape = pseudonyms.shape
-    return Outline(
+    return RowSummary(
         RowVersions(pseudonyms, unpack(message.stamps, np.uint64, shape)),
         unpack_indices(message.sizes, message.item_count + 1, shape),
         bounded(unpack(message.maxima, np.float32, shape), 0, evidence.LARGEST_CELL),

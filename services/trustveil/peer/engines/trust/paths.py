@@ -29,7 +29,7 @@ from trustveil.wire.v1.trust_pb2_grpc import TrustServiceStub
 @dataclass(frozen=True)
 class Paths:
     lists: Shortlist
-    """Everyone's trust list, in the web's numbering."""
+    """Everyone's trust list, in the graph's numbering."""
     top: TopTrustees | None
 
 
@@ -41,7 +41,7 @@ class _Lists:
 
 @dataclass(frozen=True)
 class _Known:
-    web: TrustGraph
+    graph: TrustGraph
     item_count: int
     by_peer: dict[str, _Lists]
     paths: Paths
@@ -70,32 +70,34 @@ class PathFinder:
         self._settings = peer.settings.trust
         self._known: _Known | None = None
 
-    def current(self, web: TrustGraph, item_count: int) -> Paths:
+    def current(self, graph: TrustGraph, item_count: int) -> Paths:
         known = self._known
-        if known and (known.web, known.item_count) != (web, item_count):
+        if known and (known.graph, known.item_count) != (graph, item_count):
             known = None
         held = known.by_peer if known else {}
-        others = (name for name in web.spans if name != self._node.name)
-        by_peer = FanOut.of(others, lambda n: self._lists_of(n, web, held.get(n))).answers
+        others = (name for name in graph.spans if name != self._node.name)
+        by_peer = FanOut.of(others, lambda n: self._lists_of(n, graph, held.get(n))).answers
         if known and _editions(by_peer) == _editions(held):
             return known.paths
-        lists = Shortlist.empty(len(web.pseudonyms), self._settings.trustees)
-        parts = {self._node.name: web.trustees} | {name: got.lists for name, got in by_peer.items()}
+        lists = Shortlist.empty(len(graph.pseudonyms), self._settings.trustees)
+        parts = {self._node.name: graph.trustees} | {
+            name: got.lists for name, got in by_peer.items()
+        }
         for name, part in parts.items():
-            places = web.spans[name], slice(part.users.shape[1])
+            places = graph.spans[name], slice(part.users.shape[1])
             lists.users[places], lists.weights[places] = part.users, part.weights
         if not self._settings.t:
             paths, complete = Paths(lists, None), True
         else:
-            top, complete = self._top_trustees(web, lists, list(parts), item_count)
+            top, complete = self._top_trustees(graph, lists, list(parts), item_count)
             paths = Paths(lists, top)
-        self._known = _Known(web, item_count, by_peer, paths) if complete else None
+        self._known = _Known(graph, item_count, by_peer, paths) if complete else None
         return paths
 
-    def _lists_of(self, name: str, web: TrustGraph, held: _Lists | None) -> _Lists:
+    def _lists_of(self, name: str, graph: TrustGraph, held: _Lists | None) -> _Lists:
         request = pb.ShareListsRequest(edition=held.edition if held else "")
         stub = self._node.channels.stub(name, TrustServiceStub)
-        met = web.pseudonyms[web.spans[name]]
+        met = graph.pseudonyms[graph.spans[name]]
         found = None
         for page in stub.ShareLists(request, timeout=evidence.ANSWER_SECONDS):
             if found is None:
@@ -104,7 +106,7 @@ class PathFinder:
             trustees = unpack(page.trustees, np.uint64, (len(trusters), None))
             bounded(np.array(trustees.shape[1]), 0, MOST_TRUSTEES)
             trusts = bounded(unpack(page.trust, np.float32, trustees.shape), 0, 1)
-            numbers = web.numbers(trustees)
+            numbers = graph.numbers(trustees)
             lists = Shortlist(np.maximum(numbers, 0), trusts * (numbers >= 0))
             lists = lists.take(np.flatnonzero(trusters >= 0)).best(self._settings.trustees)
             places = trusters[trusters >= 0], slice(lists.users.shape[1])
@@ -112,27 +114,27 @@ class PathFinder:
         return found or held or _Lists("", Shortlist.empty(len(met)))
 
     def _top_trustees(
-        self, web: TrustGraph, lists: Shortlist, peers: list[str], item_count: int
+        self, graph: TrustGraph, lists: Shortlist, peers: list[str], item_count: int
     ) -> tuple[TopTrustees, bool]:
         """The network's TopTrustee lists, and whether every peer gave its part."""
         indices = propagation.t_index(lists, self._settings.t)
         standings = propagation.standings(lists, indices)
-        canvass = FanOut.of(peers, partial(self._raters_on, web, standings, item_count))
+        outcome = FanOut.of(peers, partial(self._raters_on, graph, standings, item_count))
         cells = [np.zeros((2, 0), np.int64)]
-        for name, raters in canvass.answers.items():
-            cells.append(np.stack((raters.row_of_cell, raters.items + web.spans[name].start)))
+        for name, raters in outcome.answers.items():
+            cells.append(np.stack((raters.row_of_cell, raters.items + graph.spans[name].start)))
         items, users = np.hstack(cells)
         raters = Rows.from_cells(items, users, np.ones(len(users)), item_count, len(lists))
         best = propagation.best_raters(raters, standings, self._settings.top_trustees)
-        return TopTrustees(best, indices / self._settings.t), not canvass.missing
+        return TopTrustees(best, indices / self._settings.t), not outcome.missing
 
-    def _raters_on(self, web: TrustGraph, standings: Floats, item_count: int, name: str) -> Rows:
-        users: Ints = web.pseudonyms[web.spans[name]]
+    def _raters_on(self, graph: TrustGraph, standings: Floats, item_count: int, name: str) -> Rows:
+        users: Ints = graph.pseudonyms[graph.spans[name]]
         request = pb.NameTopTrusteesRequest(
             item_count=item_count,
             count=self._settings.top_trustees,
             users=pack(users, np.uint64),
-            standings=pack(standings[web.spans[name]], np.float64),
+            standings=pack(standings[graph.spans[name]], np.float64),
         )
         if name == self._node.name:
             return top_raters(self._published, name, request)

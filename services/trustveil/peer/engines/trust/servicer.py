@@ -30,18 +30,18 @@ class TrustServicer:
         peer: Peer,
         published_rows: PublishedRows,
         handshakes: Handshakes,
-        web: Callable[[], TrustGraph],
+        graph: Callable[[], TrustGraph],
     ) -> None:
         self._peer = peer
         self._published = published_rows
         self._handshakes = handshakes
-        self._web = web
+        self._graph = graph
 
     @allow(Role.PEER)
     def Handshake(
         self, requests: Iterator[pb.HandshakeRequest], call: Call
     ) -> Iterator[pb.HandshakeResponse]:
-        for step in self._handshakes.converse(call.caller.name, (r.step for r in requests)):
+        for step in self._handshakes.exchange(call.caller.name, (r.step for r in requests)):
             yield pb.HandshakeResponse(step=step)
 
     @allow(Role.PEER)
@@ -66,16 +66,16 @@ class TrustServicer:
         self, request: pb.ShareListsRequest, call: Call
     ) -> Iterator[pb.ShareListsResponse]:
         self._published.level_for(call.caller.name)
-        web = self._web()
-        if request.edition == web.edition:
+        graph = self._graph()
+        if request.edition == graph.edition:
             return
-        for start in range(0, max(len(web.own), 1), _LISTS_IN_A_MESSAGE):
+        for start in range(0, max(len(graph.own), 1), _LISTS_IN_A_MESSAGE):
             span = slice(start, start + _LISTS_IN_A_MESSAGE)
-            lists = web.trustees.take(span)
+            lists = graph.trustees.take(span)
             yield pb.ShareListsResponse(
-                edition=web.edition,
-                trusters=pack(web.own[span], np.uint64),
-                trustees=pack(web.pseudonyms[lists.users] * (lists.weights > 0), np.uint64),
+                edition=graph.edition,
+                trusters=pack(graph.own[span], np.uint64),
+                trustees=pack(graph.pseudonyms[lists.users] * (lists.weights > 0), np.uint64),
                 trust=pack(lists.weights, np.float32),
             )
 
@@ -91,13 +91,10 @@ class TrustServicer:
 
     @allow(Role.ADMIN)
     def ListTies(self, request: pb.ListTiesRequest, call: Call) -> pb.ListTiesResponse:
-        web = self._web()
-        if self._peer.publisher.public_level and not web.spans:
-            raise NotReady(
-                f"{self._peer.node.name} has no trust lists; its operator runs "
-                "`trustveil train --engine trust`"
-            )
-        return pb.ListTiesResponse(ties={name: tie.strength for name, tie in web.ties.items()})
+        graph = self._graph()
+        if self._peer.publisher.public_level and not graph.spans:
+            raise NotReady(f"{self._peer.node.name} has no trust lists yet", "train-trust")
+        return pb.ListTiesResponse(ties={name: tie.strength for name, tie in graph.ties.items()})
 
 
 def _page(matrix: DisguisedMatrix, picks: Rows, ranking: bool) -> ItemPage:

@@ -49,20 +49,24 @@ class TrustListStore:
         with self._database.transaction() as sql:
             lists = lists.without(np.append(retracted(other), retracted(self._peer.node.name)))
             sql.execute("REPLACE INTO trust_lists VALUES (?, ?, ?)", [other, terms, _encode(lists)])
-            self.revision += 1
+            self._database.after_commit(self._count_change)
 
     def drop(self, other: str) -> None:
         with self._database.transaction() as sql:
-            self.revision += sql.execute("DELETE FROM trust_lists WHERE peer = ?", [other]).rowcount
+            if sql.execute("DELETE FROM trust_lists WHERE peer = ?", [other]).rowcount:
+                self._database.after_commit(self._count_change)
 
-    def acquaintances(self) -> list[str]:
+    def peers(self) -> list[str]:
         return [name for (name,) in self._database.query("SELECT peer FROM trust_lists")]
+
+    def _count_change(self) -> None:
+        self.revision += 1
 
     def _retract(self, owner: str, pseudonyms: Ints) -> None:
         if not len(pseudonyms):
             return
         statement = "SELECT terms, content FROM trust_lists WHERE peer = ?"
-        for other in self.acquaintances() if owner == self._peer.node.name else [owner]:
+        for other in self.peers() if owner == self._peer.node.name else [owner]:
             for terms, content in self._database.query(statement, [other]):
                 lists = _decode(content)
                 if (remaining := lists.without(pseudonyms)) is not lists:

@@ -38,7 +38,7 @@ def picks_in(published: Published, trustees: Ints, picks: Rows) -> Rows:
 class Trustees:
     peer: Peer
     published_rows: PublishedRows
-    web: TrustGraph
+    graph: TrustGraph
     paths: PathFinder
     published: Published
     """At the least trusted level."""
@@ -48,26 +48,26 @@ class Trustees:
 
     def costs(self, slots: Ints) -> Ints:
         settings = self.peer.settings.trust
-        reach = len(self.web.pseudonyms) if settings.propagates else settings.trustees
+        reachable = len(self.graph.pseudonyms) if settings.propagates else settings.trustees
         answers = self._item_count * len(self.published_rows.peers())
-        return np.full(len(slots), max(answers, _CELLS_A_TRUSTEE * reach))
+        return np.full(len(slots), max(answers, _CELLS_A_TRUSTEE * reachable))
 
     def opinions(self, slots: Ints, rows: Ints, items: Ints) -> Reply[Opinions]:
         shape = (2, len(slots), self._item_count)
-        heard = self._consult(
+        reply = self._consult(
             Topic.TOPIC_OPINIONS,
             self._consulted(slots),
             np.zeros((3, len(rows)), np.float32),
             at_home=lambda matrix, picks: matrix.opinions(picks)[:, rows, items],
             read=lambda pages: evidence.read_pairs(pages, shape, rows, items),
         )
-        return heard.saying(trust.referrals(heard.content))
+        return reply.with_content(trust.referrals(reply.content))
 
     def choices(self, slots: Ints) -> Reply[Floats]:
-        lists = self.web.like_minded.take(self._numbers(slots))
+        lists = self.graph.like_minded.take(self._numbers(slots))
         return self._consult(
             Topic.TOPIC_CHOICES,
-            trust.like_minded(lists, len(self.web.pseudonyms), self.peer.settings.trust),
+            trust.like_minded(lists, len(self.graph.pseudonyms), self.peer.settings.trust),
             np.zeros((len(slots), self._item_count), np.float32),
             at_home=DisguisedMatrix.choices,
             read=lambda pages: evidence.read_shares(pages, len(slots), self._item_count),
@@ -78,16 +78,16 @@ class Trustees:
         return self.published.rows.item_count
 
     def _numbers(self, slots: Ints) -> Ints:
-        """Each user's number in the web; -1 without a row, or with one newer than the lists."""
+        """Each user's number in the graph; -1 without a row, or with one newer than the lists."""
         found = self.published.positions(slots)
         pseudonyms = np.append(self.published.pseudonyms, np.uint64(0))[found]
-        return positions(self.web.own, pseudonyms)
+        return positions(self.graph.own, pseudonyms)
 
     def _consulted(self, slots: Ints) -> Rows:
         settings, askers = self.peer.settings.trust, self._numbers(slots)
         if not (settings.propagates and len(slots)):
-            return self.web.trustees.take(askers).picks(len(self.web.pseudonyms))
-        paths = self.paths.current(self.web, self._item_count)
+            return self.graph.trustees.take(askers).picks(len(self.graph.pseudonyms))
+        paths = self.paths.current(self.graph, self._item_count)
         rows = self.published.rows_of(slots)
         return propagation.widened(paths.lists, askers, rows, settings.hops, paths.top)
 
@@ -103,7 +103,7 @@ class Trustees:
         own_name, adding = self.peer.node.name, threading.Lock()
 
         def ask(name: str) -> ItemSummary:
-            trustees, there = self.web.share_of(name, picks)
+            trustees, there = self.graph.share_of(name, picks)
             if name == own_name:
                 published, matrix = self.published_rows.at(
                     self.published_rows.level_for(name), self._item_count
@@ -121,10 +121,10 @@ class Trustees:
                 np.add(total, sums, out=total)
             return summary
 
-        canvass = FanOut.of(self.published_rows.peers(), ask)
-        summary = ItemSummary.total(canvass.answers.values(), self._item_count)
-        lag = Provenance(notes=tuple(self._lag(canvass.answers)))
-        return Reply(total, summary, Provenance.combine([canvass.provenance(own_name), lag]))
+        outcome = FanOut.of(self.published_rows.peers(), ask)
+        summary = ItemSummary.total(outcome.answers.values(), self._item_count)
+        staleness = Provenance(notes=tuple(self._staleness_notes(outcome.answers)))
+        return Reply(total, summary, Provenance.combine([outcome.provenance(own_name), staleness]))
 
     def _call(
         self, name: str, topic: "Topic.ValueType", trustees: Ints, picks: Rows
@@ -138,15 +138,15 @@ class Trustees:
         stub = self.peer.node.channels.stub(name, TrustServiceStub)
         return stub.Consult(request, timeout=evidence.ANSWER_SECONDS)
 
-    def _lag(self, summaries: dict[str, ItemSummary]) -> Iterator[str]:
+    def _staleness_notes(self, summaries: dict[str, ItemSummary]) -> Iterator[str]:
         """What another training would put right."""
-        name, cure = self.peer.node.name, "run `trustveil train --engine trust`"
-        if len(self.published.rows) > len(self.web.own):
+        name, cure = self.peer.node.name, "another training of engine trust mends that"
+        if len(self.published.rows) > len(self.graph.own):
             yield f"some users of {name} have no trustees yet and get the general opinion; {cure}"
         unmet = [
             other
             for other, summary in summaries.items()
-            if summary.users and other not in self.web.spans and self.published_rows.grants(other)
+            if summary.users and other not in self.graph.spans and self.published_rows.grants(other)
         ]
-        if unmet and len(self.web.own):
+        if unmet and len(self.graph.own):
             yield f"{name} has not shaken hands with {', '.join(unmet)}; {cure}"
