@@ -15,6 +15,7 @@ from pathlib import Path
 import trustveil
 from trustveil.cluster import supervisor
 from trustveil.cluster.create import Plan, create_cluster
+from trustveil.network.process_files import ProcessFiles
 from trustveil.storage.folder_lock import lock_holder
 
 
@@ -80,9 +81,16 @@ class Cluster:
     def down(self, *names):
         supervisor.down(self.root, names)
 
+    def crash(self, name):
+        """Kill a service, which its supervisor then restarts."""
+        pid = self.pid(name)
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: self.pid(name) != pid)
+
     def kill(self, name):
-        os.kill(self.pid(name), signal.SIGKILL)
-        eventually(lambda: self.pid(name) is None)
+        """Kill a service, which stays down until `up`."""
+        ProcessFiles(self.root, name).release()
+        self.crash(name)
 
     def close(self):
         self.down()

@@ -4,13 +4,15 @@ import ctypes
 import os
 import platform
 import signal
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
 from prometheus_client import start_http_server
 
 from trustveil.errors import InvalidInput, Unavailable
-from trustveil.network.roster import Role, split_address
+from trustveil.network.roster import split_address
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.node import Node
 from trustveil.runtime.node_servicer import NodeServicer
@@ -26,17 +28,31 @@ _GOSSIP_SECONDS = 2
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def serve(role: Role, config_file: Path, log_file: Path | None = None) -> None:
+@dataclass(frozen=True)
+class Launch:
+    """What a supervisor tells the service that it starts."""
+
+    log_file: Path | None = None
+    is_wanted: Callable[[], bool] = lambda: True
+    restarted: bool = False
+
+
+def serve(role: str, config_file: Path, launch: Launch) -> None:
     os.umask(0o077)
     _share_one_heap()
     node = Node(config_file)
     if node.role != role:
-        raise InvalidInput(f"{node.name} is certified as {node.role}; run `serve {node.role}`")
-    start_logging(node.name, log_file)
+        raise InvalidInput(f"{node.name} is certified as {node.role}, not as {role}")
+    start_logging(node.name, launch.log_file)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: node.stopping.set())
     create_first_state(node.folder, role)
     with lock_folder(node.folder):
+        # `down` withdraws the claim and then looks at the lock, so one of us sees the other.
+        if not launch.is_wanted():
+            return
+        if launch.restarted:
+            log.warning("restarted after a crash")
         gate, telemetry = Gate(node.config, node.identity, node.directory), Telemetry()
         server = Server(node.name, gate, telemetry)
         service = node_pb2.DESCRIPTOR.services_by_name["NodeService"]

@@ -1,11 +1,12 @@
 """`up` and `down`: one process for each service of a folder."""
 
+import secrets
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,14 +15,15 @@ import psutil
 from trustveil.client.administration import Administration
 from trustveil.client.operations import Operations
 from trustveil.client.session import Session
+from trustveil.cluster.environment import service_environment
 from trustveil.cluster.ports import free_address, is_free
 from trustveil.common.progress import Progress, no_progress
-from trustveil.errors import NotFound, Unavailable
+from trustveil.errors import NotFound, TrustveilError, Unavailable
 from trustveil.network.config import CONFIG_FILE, read_config
 from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
-from trustveil.storage.atomic import make_private_folder
-from trustveil.storage.folder_lock import lock_holder
+from trustveil.network.process_files import ProcessFiles
+from trustveil.storage.folder_lock import LOCK_FILE, lock_holder
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
@@ -36,21 +38,25 @@ def up(root: Path, names: Sequence[str] = (), progress: Progress = no_progress) 
     if folder.holds_authority():
         _prepare(folder, stopped)
     with closing(Session.open(folder.root)) as session:
-        processes = {name: _spawn(folder, name, session.services[name].role) for name in stopped}
+        supervisor = _supervise(folder, {name: session.services[name].role for name in stopped})
         deadline, operations = time.monotonic() + _START_SECONDS, Operations(session)
+        failures = []
         for done, name in enumerate(chosen):
             progress("Starting services", done, len(chosen))
-            while not operations.is_healthy(name):
-                if name in processes and processes[name].poll() is not None:
-                    output = _log_file(folder, name, ".out").read_text().strip()[-2000:]
-                    raise Unavailable(f"{name} did not start: {output.removeprefix('Error: ')}")
+            files = ProcessFiles(folder.root, name)
+            while not (lock_holder(files.folder) and operations.is_healthy(name)):
+                if supervisor and name in stopped and _gave_up(supervisor, files):
+                    cause = files.failure() or TrustveilError("it gave no reason")
+                    failures.append(Unavailable(f"{name} did not start: {cause}", cause.remedy))
+                    break
                 if time.monotonic() > deadline:
                     raise Unavailable(
                         f"{name} does not answer at {session.services[name].address}; check that "
-                        "address, that its certificate has not expired, and "
-                        f"{_log_file(folder, name, '.log')}"
+                        f"address, that its certificate has not expired, and {files.log}"
                     )
-                time.sleep(0.05)
+                time.sleep(0.02)
+    if failures:
+        raise Unavailable("\n".join(map(str, failures)), failures[-1].remedy)
     return stopped
 
 
@@ -60,10 +66,10 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
     folder.credential()
     running = {}
     for name in _chosen(folder, names):
+        files = ProcessFiles(root, name)
+        files.release()
         with suppress(psutil.NoSuchProcess):
-            pid = lock_holder(folder.service_folder(name))
-            # A service in a container writes an id that means another process out here.
-            if pid and "serve" in (process := psutil.Process(pid)).cmdline():
+            if process := serving_process(files.folder):
                 running[name] = process
                 process.terminate()
                 process.send_signal(signal.SIGCONT)
@@ -78,6 +84,15 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
                     process.kill()
                 time.sleep(0.02)
     return list(running)
+
+
+def serving_process(folder: Path) -> psutil.Process | None:
+    """A service in a container writes an id that means another process out here."""
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+        if pid := lock_holder(folder):
+            process, lock = psutil.Process(pid), str((folder / LOCK_FILE).resolve())
+            return process if any(file.path == lock for file in process.open_files()) else None
+    return None
 
 
 def _chosen(folder: Membership, names: Sequence[str]) -> list[str]:
@@ -99,15 +114,21 @@ def _prepare(folder: Membership, stopped: list[str]) -> None:
         Directory(folder.service_folder(name), newest.network_ca).copy_from(newest)
 
 
-def _spawn(folder: Membership, name: str, role: str) -> subprocess.Popen[bytes]:
-    config, log = folder.service_folder(name) / CONFIG_FILE, _log_file(folder, name, ".log")
-    command = [sys.executable, "-P", "-m", "trustveil", "serve", role]
-    with _log_file(folder, name, ".out").open("w") as output:
+def _supervise(folder: Membership, roles: Mapping[str, str]) -> subprocess.Popen[bytes] | None:
+    if not roles:
+        return None
+    supervisor = secrets.token_hex(8)
+    for name in roles:
+        ProcessFiles(folder.root, name).claim(supervisor)
+    command = [sys.executable, "-P", "-m", "trustveil.cluster.supervision", str(folder.root)]
+    # Until a service has a process of its own, a failure of the supervisor is its failure too.
+    with ProcessFiles(folder.root, next(iter(roles))).output.open("a") as output:
         process = subprocess.Popen(
-            [*command, "--config", str(config), "--log", str(log)],
+            [*command, supervisor, *(f"{name}={role}" for name, role in roles.items())],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            env=service_environment(),
             start_new_session=True,
         )
     # Reaps the child if it ends while this process lives on.
@@ -115,7 +136,5 @@ def _spawn(folder: Membership, name: str, role: str) -> subprocess.Popen[bytes]:
     return process
 
 
-def _log_file(folder: Membership, name: str, suffix: str) -> Path:
-    path = make_private_folder(folder.root / "logs") / f"{name}{suffix}"
-    path.touch(mode=0o600)
-    return path
+def _gave_up(supervisor: subprocess.Popen[bytes], files: ProcessFiles) -> bool:
+    return files.claimant() is None or supervisor.returncode not in (None, 0)

@@ -25,6 +25,8 @@ class Catalogue(Record):
     published_popularity: tuple[float | None, ...] = ()
     attributes: dict[str, tuple[tuple[str, ...], ...]] = Field(default_factory=dict)
     """For each public attribute, such as genres, every item's values."""
+    public: bool = False
+    """Whether someone has declared that other organisations may see these items."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -57,7 +59,7 @@ class Catalogue(Record):
         if self.items and (scale.low > self.scale.low or scale.high < self.scale.high):
             raise Conflict(f"the rating scale is {self.scale}, and can only be widened")
         if not -np.inf < scale.low < scale.high < np.inf:
-            raise InvalidInput(f"{scale} is not a rating scale; give --scale LOW..HIGH")
+            raise InvalidInput(f"{scale} is not a rating scale", "give-scale")
         # Sorted, because the order of a ratings file would tell what its first users rated.
         listed = (*self.items, *sorted(set(items) - set(self.items)))
         if len(listed) > MAX_ITEMS:
@@ -75,6 +77,7 @@ class Catalogue(Record):
             values_of.setdefault(name, {}).update({i: tuple(v) for i, v in cells if v})
         return type(self)(
             version=self.version + 1,
+            public=self.public,
             scale=scale,
             items=listed,
             titles=tuple(title_of.get(item, "") for item in listed),

@@ -77,7 +77,7 @@ def allow(*roles: Role, scope: Scope = Scope.ADMIN) -> Callable[[Handler], Handl
 
 class Server:
     def __init__(self, name: str, gate: Gate, telemetry: Telemetry) -> None:
-        self._name = name
+        self.name = name
         self._gate = gate
         self._telemetry = telemetry
         self._services: list[str] = []
@@ -104,7 +104,7 @@ class Server:
             self._server.add_secure_port(address, _credentials(identity))
         except RuntimeError:
             raise Unavailable(
-                f"{self._name} cannot listen on {address}: the port is taken, or the host is not "
+                f"{self.name} cannot listen on {address}: the port is taken, or the host is not "
                 "this machine; change `listen` in its config.toml"
             ) from None
         for name in self._services:
@@ -180,7 +180,7 @@ class Server:
         request = Request(_request_id(context), began + context.time_remaining())
         current_request.set(request)
         span = node_pb2.Span(
-            request_id=request.id, service=self._name, method=method, started=time.time()
+            request_id=request.id, service=self.name, method=method, started=time.time()
         )
         span.status = grpc.StatusCode.CANCELLED.name
         try:
@@ -197,7 +197,7 @@ class Server:
             if not context.is_active():
                 _abort(context, span, grpc.StatusCode.CANCELLED, "the call was broken off")
             log.exception("a call failed unexpectedly")
-            details = f"{self._name} failed unexpectedly; its log has request {request.id}"
+            details = f"{self.name} failed unexpectedly; its log has request {request.id}"
             _abort(context, span, grpc.StatusCode.INTERNAL, details)
         finally:
             span.seconds = time.monotonic() - began

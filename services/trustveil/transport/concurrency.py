@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
@@ -46,8 +46,19 @@ def fan_out_to_any(
     """As `fan_out`, for a caller who needs at least one answer."""
     answers, missing = fan_out(names, call)
     if not answers:
-        raise Unavailable(f"{', '.join(missing)} did not answer; run `trustveil up`")
+        raise Unavailable(f"{', '.join(missing)} did not answer", "start-services")
     return answers, missing
+
+
+def first_answer(names: Sequence[str], call: Callable[[str], Result]) -> Result:
+    """Ask stand-ins in turn. In a rolling restart the first is back once the last is down."""
+    failures = {}
+    for name in (*names, *names[:-1]):
+        try:
+            return call(name)
+        except Unavailable as failure:
+            failures[name] = failure
+    raise Unavailable("; ".join(map(str, failures.values())), "start-services")
 
 
 def with_progress(work: Callable[[Progress], Result]) -> Iterator[common_pb2.Progress | Result]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import uuid
 from functools import partial, wraps
 from pathlib import Path
@@ -11,8 +10,7 @@ from types import SimpleNamespace
 from trustveil.runtime.server import Server
 
 
-def _tapped(method, handle):
-    host = Path(sys.argv[sys.argv.index("--config") + 1]).parent.name
+def _tapped(host, method, handle):
     label = f"{method.containing_service.name}/{method.name}"
 
     @wraps(handle)
@@ -34,7 +32,7 @@ def _tapped(method, handle):
 
 
 def _add(server, service, servicer, *rest, add=Server.add, **options):
-    handlers = {m.name: _tapped(m, getattr(servicer, m.name)) for m in service.methods}
+    handlers = {m.name: _tapped(server.name, m, getattr(servicer, m.name)) for m in service.methods}
     add(server, service, SimpleNamespace(**handlers), *rest, **options)
 
 

@@ -2,15 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from trustveil.cli import output
 from trustveil.cli.output import existing_file, say
-
-if TYPE_CHECKING:
-    pass
 
 _services = click.argument("services", nargs=-1)
 
@@ -51,14 +47,12 @@ def status(as_json: bool) -> None:
 @click.option("--log", type=output.new_file, help="Log here instead of to standard error.")
 def serve(role: str, config: Path, log: Path | None) -> None:
     """Run one service in the foreground."""
-    # Services share cores with each other, and threads inside BLAS would only contend for them.
-    # OMP_NUM_THREADS is left alone, as it would hold Arrow and the owner's work to one core too.
-    for library in ("OPENBLAS", "MKL"):
-        os.environ.setdefault(f"{library}_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
-    from trustveil.cluster import serving
-    from trustveil.network.roster import Role
+    from trustveil.cluster.environment import service_environment
 
-    serving.serve(Role(role), config, log)
+    os.environ.update(service_environment())
+    from trustveil.cluster import serving
+
+    serving.serve(role, config, serving.Launch(log))
 
 
 SECTION = "Run a cluster"
