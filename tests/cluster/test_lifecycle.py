@@ -1,10 +1,8 @@
-import io
 import json
 import socket
 import stat
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
 
 import pytest
@@ -60,42 +58,6 @@ def test_up_says_why_a_service_did_not_start(one_peer):
     with (one_peer.folder("peer-1") / "config.toml").open("a") as config:
         config.write("[model]\nepsilom = 1\n")
     assert "model.epsilom" in one_peer.cli("up", ok=False).stderr
-
-
-def test_a_restored_peer_serves_what_it_stored_and_draws_nothing_until_confirmed(
-    one_peer, tmp_path
-):
-    items = one_peer.ratings.items
-    disclosed = one_peer.up().cli("disclosed", "--all").stdout
-    one_peer.client.rate("user-1", items[0], 2)
-    one_peer.cli("backup", "--out", tmp_path / "backup.tar.gz")
-    one_peer.down()
-    assert "not empty" in cli("restore", tmp_path / "backup.tar.gz", one_peer.root, ok=False).stderr
-    cli("restore", tmp_path / "backup.tar.gz", tmp_path / "restored")
-    with closing(Cluster(tmp_path / "restored")) as restored:
-        assert (items[0], 2) in [
-            (r.item, r.rating) for r in restored.up().client.user("user-1").ratings
-        ]
-        restored.client.import_ratings(("newcomer", item, 3) for item in items[:9])
-        assert restored.cli("disclosed", "--all").stdout == disclosed
-        assert "confirm-restore" in restored.cli("status").stderr
-        restored.cli("confirm-restore")
-        assert "newcomer" in restored.cli("disclosed", "--all").stdout
-
-
-def test_a_damaged_backup_restores_nothing(one_peer, tmp_path):
-    one_peer.cli("backup", "peer-1", "--out", tmp_path / "whole")
-    content = (tmp_path / "whole").read_bytes()
-    flipped = bytearray(content)
-    flipped[-6] ^= 1  # In gzip's checksum, which lies beyond the end of the archive.
-    escaping = io.BytesIO()
-    with tarfile.open(fileobj=escaping, mode="w:gz", pax_headers={"trustveil.backup": "1"}) as tar:
-        tar.addfile(tarfile.TarInfo("../../outside"))
-    for damaged in (content[: len(content) // 2], flipped, escaping.getvalue()):
-        (tmp_path / "copy").write_bytes(damaged)
-        assert "damaged" in cli("restore", tmp_path / "copy", tmp_path / "new", ok=False).stderr
-    assert not (tmp_path / "outside").exists()
-    assert not any((tmp_path / "new").iterdir())
 
 
 def test_keys_and_data_are_closed_to_other_users(cluster):

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,13 @@ class Operations:
         spans = (span for answer in answers.values() for span in answer.spans)
         return sorted(spans, key=lambda span: span.started)
 
-    def confirm_restore(self, name: str) -> None:
-        self._node(name).ConfirmRestore(node_pb2.ConfirmRestoreRequest())
+    def confirm_restore(
+        self, *names: str, journal: str | PathLike[str] | None = None, no_journal: bool = False
+    ) -> dict[str, int]:
+        """Let restored services release again, and say how many people each erased once more."""
+        from trustveil.client.restore import confirm_restore
+
+        return confirm_restore(self._session, names, journal, no_journal)
 
     def issue_credential(self, name: str, lifetime: timedelta = CERTIFICATE_LIFETIME) -> Credential:
         """Let an application read and change the users of this member's peers."""

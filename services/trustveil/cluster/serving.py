@@ -13,12 +13,14 @@ from prometheus_client import start_http_server
 
 from trustveil.errors import InvalidInput, Unavailable
 from trustveil.network.roster import split_address
+from trustveil.runtime import restore
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.node import Node
 from trustveil.runtime.node_servicer import NodeServicer
 from trustveil.runtime.server import Server
 from trustveil.runtime.telemetry import Telemetry, log, start_logging
 from trustveil.storage.folder_lock import lock_folder
+from trustveil.storage.records import add_checksums
 from trustveil.storage.service_state import create_first_state
 from trustveil.transport.concurrency import in_background
 from trustveil.wire.v1 import node_pb2
@@ -53,10 +55,12 @@ def serve(role: str, config_file: Path, launch: Launch) -> None:
             return
         if launch.restarted:
             log.warning("restarted after a crash")
+        add_checksums(node.folder)
         gate, telemetry = Gate(node.config, node.identity, node.directory), Telemetry()
         server = Server(node.name, gate, telemetry)
         service = node_pb2.DESCRIPTOR.services_by_name["NodeService"]
         server.add(service, NodeServicer(node, gate, telemetry))
+        restore.mount(node, server)
         # Imported by name, so that a service loads only its own role's libraries.
         import_module(f"trustveil.{role}.service").mount(node, server)
         node.every(1, node.notice_renewal)

@@ -24,6 +24,7 @@ from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
 from trustveil.network.process_files import ProcessFiles
 from trustveil.storage.folder_lock import LOCK_FILE, lock_holder
+from trustveil.storage.records import add_checksums
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
@@ -35,6 +36,9 @@ def up(root: Path, names: Sequence[str] = (), progress: Progress = no_progress) 
     in_use = {service.name for service in folder.credential().services}
     chosen = [name for name in _chosen(folder, names) if name in in_use]
     stopped = [name for name in chosen if not lock_holder(folder.service_folder(name))]
+    for pattern in ("authority", "authority/requests", "operator", "recipients/*"):
+        for records in folder.root.glob(pattern):
+            add_checksums(records)
     if folder.holds_authority():
         _prepare(folder, stopped)
     with closing(Session.open(folder.root)) as session:

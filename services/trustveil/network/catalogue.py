@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from trustveil.arrays.rows import Floats, Ints, Scale
-from trustveil.common.validation import plain_id
+from trustveil.common.ids import plain_id
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded
 from trustveil.storage.records import Record
 

@@ -17,12 +17,10 @@ from trustveil.network.identity import MemberIdentity
 from trustveil.network.roster import Roster
 from trustveil.runtime.telemetry import log
 from trustveil.storage.faults import open_faults
+from trustveil.storage.restore_mark import RESTORED_FILE
 from trustveil.transport.channels import ChannelPool
 from trustveil.transport.concurrency import fan_out
 from trustveil.transport.gossip import sync_with
-
-RESTORED_FILE = "restored"
-"""Present from a restore until the operator confirms that the backup was the latest."""
 
 
 class Node:
@@ -94,12 +92,12 @@ class Node:
         }
 
     def require_latest(self) -> None:
-        """Call before drawing noise or spending budget, which a stale backup would do twice."""
+        """Call before releasing or spending anything, which a stale backup would do twice."""
         if (self.folder / RESTORED_FILE).exists():
             raise NotReady(
-                f"{self.name} was restored from a backup, and draws no noise and spends no budget "
-                f"until its operator runs `trustveil confirm-restore {self.name}` to say that the "
-                "backup was the latest"
+                f"{self.name} was restored from a backup, and releases nothing and spends no "
+                "budget until its operator confirms that the backup was the latest",
+                "confirm-restore",
             )
 
     def notice_renewal(self) -> None:

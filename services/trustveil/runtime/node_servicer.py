@@ -4,7 +4,7 @@ import json
 
 from trustveil.network.roster import Role
 from trustveil.runtime.gate import Gate
-from trustveil.runtime.node import RESTORED_FILE, Node
+from trustveil.runtime.node import Node
 from trustveil.runtime.server import Call, allow
 from trustveil.runtime.telemetry import Telemetry
 from trustveil.transport.gossip import offer
@@ -36,10 +36,3 @@ class NodeServicer:
     ) -> pb.RevokeCredentialsResponse:
         self._gate.revoke_credentials(set(request.serials))
         return pb.RevokeCredentialsResponse()
-
-    @allow(Role.OPERATOR)
-    def ConfirmRestore(
-        self, request: pb.ConfirmRestoreRequest, call: Call
-    ) -> pb.ConfirmRestoreResponse:
-        (self._node.folder / RESTORED_FILE).unlink(missing_ok=True)
-        return pb.ConfirmRestoreResponse()

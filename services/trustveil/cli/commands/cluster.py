@@ -58,5 +58,6 @@ def serve(role: str, config: Path, log: Path | None) -> None:
 SECTION = "Run a cluster"
 COMMANDS = [up, status, down, serve]
 REMEDIES = {
-    "start-services": "`trustveil status` shows what is running, and `trustveil up` starts the rest"
+    "start-services": "`trustveil status` shows what runs, and `trustveil up` starts the rest",
+    "confirm-restore": "run `trustveil confirm-restore`",
 }

@@ -55,11 +55,6 @@ class NodeServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsResponse.FromString,
                 _registered_method=True)
-        self.ConfirmRestore = channel.unary_unary(
-                '/trustveil.wire.v1.NodeService/ConfirmRestore',
-                request_serializer=trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreRequest.SerializeToString,
-                response_deserializer=trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreResponse.FromString,
-                _registered_method=True)
 
 
 class NodeServiceServicer:
@@ -95,13 +90,6 @@ class NodeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ConfirmRestore(self, request, context):
-        """Confirm that the backup this service was restored from was the latest. Allowed: operator.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
 
 def add_NodeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -124,11 +112,6 @@ def add_NodeServiceServicer_to_server(servicer, server):
                     servicer.RevokeCredentials,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsResponse.SerializeToString,
-            ),
-            'ConfirmRestore': grpc.unary_unary_rpc_method_handler(
-                    servicer.ConfirmRestore,
-                    request_deserializer=trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreRequest.FromString,
-                    response_serializer=trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -240,33 +223,6 @@ class NodeService:
             '/trustveil.wire.v1.NodeService/RevokeCredentials',
             trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_node__pb2.RevokeCredentialsResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def ConfirmRestore(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/trustveil.wire.v1.NodeService/ConfirmRestore',
-            trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreRequest.SerializeToString,
-            trustveil_dot_wire_dot_v1_dot_node__pb2.ConfirmRestoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

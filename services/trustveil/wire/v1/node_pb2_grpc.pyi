@@ -26,8 +26,6 @@ class NodeServiceStub:
     """The most recent calls that the service answered. Allowed: operator."""
     RevokeCredentials: _grpc.UnaryUnaryMultiCallable[_node_pb2.RevokeCredentialsRequest, _node_pb2.RevokeCredentialsResponse]
     """Refuse these application certificates from now on. Allowed: operator."""
-    ConfirmRestore: _grpc.UnaryUnaryMultiCallable[_node_pb2.ConfirmRestoreRequest, _node_pb2.ConfirmRestoreResponse]
-    """Confirm that the backup this service was restored from was the latest. Allowed: operator."""
 
 class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
     """What every service offers, whatever its role."""
@@ -65,13 +63,5 @@ class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _node_pb2.RevokeCredentialsResponse:
         """Refuse these application certificates from now on. Allowed: operator."""
-
-    @_abc_1.abstractmethod
-    def ConfirmRestore(
-        self,
-        request: _node_pb2.ConfirmRestoreRequest,
-        context: _grpc.ServicerContext,
-    ) -> _node_pb2.ConfirmRestoreResponse:
-        """Confirm that the backup this service was restored from was the latest. Allowed: operator."""
 
 def add_NodeServiceServicer_to_server(servicer: NodeServiceServicer, server: _grpc.Server) -> None: ...
