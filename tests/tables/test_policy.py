@@ -30,8 +30,8 @@ def parse(**changes):
         ({"levels": {"a": LEVELS["public"] | {"replace": 10}}}, "levels.a.replace"),
         (
             {"levels": LEVELS | {"odd": {"noise": 2, "k": 20, "replace": 0.5}}},
-            "'odd' is out of order with the level 'public': its k is lower .*'age'.* noise is "
-            "higher .*'income'",
+            "'public' is out of order with the level 'odd': its noise is lower .*'income'.* k is "
+            "higher .*'age'",
         ),
     ],
 )
