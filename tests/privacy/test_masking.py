@@ -7,6 +7,8 @@ from trustveil.errors import Conflict, Refused
 from trustveil.privacy.clipping import UNIT
 from trustveil.privacy.masking import masked, noised, total_deviation, unmasked
 
+pytestmark = pytest.mark.rule("R5")
+
 KEYS = {name: X25519PrivateKey.from_private_bytes(name.encode() * 32) for name in "abcd"}
 PUBLIC = {name: key.public_key().public_bytes_raw() for name, key in KEYS.items()}
 ZEROS = np.zeros(20_000, np.int64)
@@ -36,6 +38,11 @@ def test_a_node_that_was_told_another_round_spoils_the_total_and_is_noticed():
     assert is_uniform(total)
     with pytest.raises(Conflict, match="did not cancel"):
         unmasked(total)
+
+
+def test_the_parts_of_a_share_have_different_masks():
+    first, second = (masked(ZEROS, "a", KEYS["a"], PUBLIC, b"round", part) for part in (0, 1))
+    assert is_uniform(first - second)
 
 
 def test_a_member_with_a_copied_public_key_cannot_cancel_a_nodes_masks():

@@ -1,8 +1,8 @@
 """Exact accounting for Gaussian noise (Balle and Wang 2018; Dong, Roth and Su 2022).
 
-A sum that one user can move by at most 1, released with Gaussian noise of deviation sigma, has
-the *cost* 1 / sigma^2, which the literature calls mu^2. Costs add, even when each release is
-chosen after seeing the others, and a total cost converts to (epsilon, delta) with no slack.
+A sum that one user can move by at most 1, released with Gaussian noise of deviation 1 / mu, is
+mu-Gaussian differentially private. Budgets are kept as mu^2, because that adds up over releases,
+even when each is chosen after seeing the others, and converts to (epsilon, delta) with no slack.
 """
 
 import math
@@ -11,28 +11,28 @@ from collections.abc import Callable
 from scipy.special import log_ndtr
 
 
-def delta_of(cost: float, epsilon: float) -> float:
+def delta_of(mu_squared: float, epsilon: float) -> float:
     """The smallest delta that holds with this epsilon."""
-    mu = math.sqrt(cost)
+    mu = math.sqrt(mu_squared)
     above = math.exp(log_ndtr(mu / 2 - epsilon / mu))
     return above - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
 
 
-def cost_of(epsilon: float, delta: float) -> float:
-    """The largest cost that is (epsilon, delta)-private."""
-    return _crossing(lambda cost: delta_of(cost, epsilon) > delta)[0]
+def mu_squared_of(epsilon: float, delta: float) -> float:
+    """The largest mu^2 that is (epsilon, delta)-private."""
+    return _crossing(lambda mu_squared: delta_of(mu_squared, epsilon) > delta)[0]
 
 
-def epsilon_of(cost: float, delta: float) -> float:
-    """The smallest epsilon that holds at this cost."""
-    if cost <= 0:
+def epsilon_of(mu_squared: float, delta: float) -> float:
+    """The smallest epsilon that holds at this mu^2."""
+    if mu_squared <= 0:
         return 0.0
-    return _crossing(lambda epsilon: delta_of(cost, epsilon) <= delta)[1]
+    return _crossing(lambda epsilon: delta_of(mu_squared, epsilon) <= delta)[1]
 
 
-def deviation_of(cost: float) -> float:
-    """The noise that a sum needs for this cost, in units of the clip."""
-    return 1 / math.sqrt(cost)
+def deviation_of(mu_squared: float) -> float:
+    """The noise that a sum needs, in units of the clip norm."""
+    return 1 / math.sqrt(mu_squared)
 
 
 def _crossing(passed: Callable[[float], bool]) -> tuple[float, float]:

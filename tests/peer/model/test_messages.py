@@ -15,7 +15,9 @@ from trustveil.recommend.settings import Settings
 def test_a_model_predicts_the_same_ratings_after_the_scale_has_widened():
     ratings, _ = generate_ratings(900, 60)
     rows = ratings.rows()
-    totals = noised_totals(rows, ratings.scale, Settings(), np.random.default_rng(0))
+    totals = noised_totals(
+        Profiles(np.arange(len(rows)), rows), ratings.scale, Settings(), np.random.default_rng(0)
+    )
     model = pack_model(totals, [b"id"], ratings.scale)
 
     def for_a_newcomer(scale):

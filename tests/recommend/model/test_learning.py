@@ -3,20 +3,19 @@ import pytest
 
 from trustveil.arrays.rows import Rows, Scale
 from trustveil.cluster.generated import generate_ratings
-from trustveil.errors import LimitExceeded
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs.model import fit
 from trustveil.lab.splits import random_split
-from trustveil.privacy.accounting import cost_of, deviation_of
+from trustveil.privacy.accounting import deviation_of, mu_squared_of
 from trustveil.privacy.clipping import UNIT
 from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
 from trustveil.recommend.model import training
 from trustveil.recommend.model.item_model import ItemModel
-from trustveil.recommend.model.queries import answer, on_unit_scale
+from trustveil.recommend.model.queries import clipped_sum, on_unit_scale
 from trustveil.recommend.model.totals import Estimate, Totals
 from trustveil.recommend.settings import Settings
 
-COST, SCALE = cost_of(8, 1e-5), Scale(1, 5)
+MU_SQUARED, SCALE = mu_squared_of(8, 1e-5), Scale(1, 5)
 
 
 @pytest.fixture(scope="module")
@@ -29,20 +28,29 @@ def model(split):
     return fit(split.train, SCALE, Settings(), np.random.default_rng(0))
 
 
-def trained(rows, earlier=None, cost=COST, costs=None):
-    rng, ratings = np.random.default_rng(len(rows.items)), on_unit_scale(rows, SCALE)
+def trained(rows, earlier=None, budget=MU_SQUARED, parts=None, unrated=None):
+    users = profiles(rows) if unrated is None else with_events(rows, unrated)
+    rng, users = np.random.default_rng(len(rows.items)), on_unit_scale(users, SCALE)
 
     def ask(query, part):
-        if costs is not None:
-            costs.append(part)
+        if parts is not None:
+            parts.append(part)
         noise = rng.normal(0, deviation_of(part), query.size)
-        return answer(query, ratings, np.ones(len(rows))) / UNIT + noise, deviation_of(part)
+        return clipped_sum(query, users, np.ones(len(users.slots))) / UNIT + noise, deviation_of(
+            part
+        )
 
-    return training.train(earlier or Totals.nothing(rows.item_count), cost, ask)
+    return training.train(earlier or Totals.nothing(rows.item_count), budget, ask)
 
 
 def profiles(rows):
     return Profiles(np.arange(len(rows)), rows)
+
+
+def with_events(rows, unrated):
+    """The same histories, in which the marked cells are events with no rating."""
+    events = rows.with_values(np.ones(len(rows.items))).where(unrated)
+    return Profiles(np.arange(len(rows)), rows.where(~unrated), events)
 
 
 def quality(recommender, split):
@@ -57,18 +65,18 @@ def test_it_beats_true_item_means_and_popularity(split, model):
     assert ndcg > 1.2 * plain_ndcg
 
 
-def test_the_rounds_spend_the_whole_cost_and_no_more(split):
-    costs = []
-    trained(split.train, costs=costs)
-    assert len(costs) == training.ROUNDS
-    assert 0.9999 * COST < sum(costs) < COST
+def test_the_rounds_spend_the_whole_budget_and_no_more(split):
+    parts = []
+    trained(split.train, parts=parts)
+    assert len(parts) == training.MOST_ROUNDS
+    assert 0.9999 * MU_SQUARED < sum(parts) < MU_SQUARED
 
 
-def test_too_few_users_pay_only_for_the_census(split):
-    costs = []
+def test_too_few_users_pay_only_for_the_head_count(split):
+    parts = []
     with pytest.raises(training.TooFewUsers, match="needs 72"):
-        trained(split.train.take(np.arange(10)), costs=costs)
-    assert sum(costs) < 0.005 * COST
+        trained(split.train.take(np.arange(10)), parts=parts)
+    assert sum(parts) < 0.005 * MU_SQUARED
 
 
 def test_trainings_on_different_users_add_up(split):
@@ -102,9 +110,9 @@ def test_factors_are_turned_to_fit_before_they_are_averaged():
 def test_tiny_catalogues_and_users_who_all_agree(items, epsilon, rating):
     cells = np.tile(np.arange(items), 500)
     rows = Rows.from_sizes(np.full(500, items), cells, np.full(len(cells), rating), items)
-    cost = cost_of(epsilon, 1e-5)
+    budget = mu_squared_of(epsilon, 1e-5)
     with np.errstate(all="raise", under="ignore"):
-        model = ItemModel.from_totals(trained(rows, trained(rows, cost=cost), cost), SCALE)
+        model = ItemModel.from_totals(trained(rows, trained(rows, budget=budget), budget), SCALE)
     predicted = model.predict(profiles(rows), np.zeros(items, int), np.arange(items))
     assert predicted.values == pytest.approx(rating, abs=0.6)
     assert (model.recommend(RankingRequest(profiles(rows), 10, reasons=2)).items == NO_ITEM).all()
@@ -137,6 +145,26 @@ def test_without_its_first_reason_an_item_scores_less_than_without_any_other_rat
     assert ranked.reasons[0, 0].tolist() == own[np.argsort(scores)[:2]].tolist()
 
 
-def test_a_catalogue_past_the_limit_is_refused_before_any_round():
-    with pytest.raises(LimitExceeded, match="200,000 items"):
-        training.train(Totals.nothing(training.MAX_ITEMS + 1), COST, ask=None)
+def test_events_alone_rank_well_in_fewer_rounds_and_predict_each_users_mean(split):
+    parts, everything = [], np.ones(len(split.train.items), bool)
+    model = ItemModel.from_totals(trained(split.train, parts=parts, unrated=everything), SCALE)
+    assert len(parts) < training.MOST_ROUNDS
+    assert 0.9999 * MU_SQUARED < sum(parts) < MU_SQUARED
+    lists = model.recommend(RankingRequest(with_events(split.train, everything), 10)).items
+    asking, tail = np.flatnonzero(split.test.sizes), metrics.long_tail(split.train)
+    found = metrics.score_lists(lists[asking], split.test.take(asking), tail)
+    popular = metrics.ranking(baselines.item_mean(split.train, SCALE), split.train, split.test, 1)
+    assert found.ndcg > 1.2 * popular.ndcg
+    predicted = model.predict(profiles(split.train), np.array([0]), np.array([3]))
+    assert predicted.values == pytest.approx(split.train.row(0)[1].mean())
+    assert "no ratings" in predicted.provenance.notes[0]
+
+
+def test_users_with_events_only_improve_the_lists_and_do_not_spoil_the_predictions(split):
+    raters = split.train.row_of_cell < 600
+    alone, mixed = (
+        quality(ItemModel.from_totals(totals, SCALE), split)
+        for totals in (trained(split.train.where(raters)), trained(split.train, unrated=~raters))
+    )
+    assert mixed[0] < alone[0] + 0.005
+    assert mixed[1] > alone[1]

@@ -10,7 +10,7 @@ from trustveil.common.progress import Progress
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs import model
 from trustveil.lab.splits import Split
-from trustveil.privacy.accounting import cost_of, epsilon_of
+from trustveil.privacy.accounting import epsilon_of
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.model import ModelSettings
 from trustveil.recommend.model.fallback import Fallback
@@ -55,10 +55,10 @@ def sweep_epsilon(
         models = [model.fit(split.train, split.scale, settings, rng) for _ in range(_DRAWS)]
         mae, ndcg = np.mean([score(each) for each in models], axis=0).tolist()
         trained = not any(isinstance(each, Fallback) for each in models)
-        cost = cost_of(epsilon, settings.model.delta)
-        # The AUC between two unit Gaussians that are mu apart, where the cost is mu squared.
-        auc = NormalDist().cdf((cost / 2) ** 0.5)
-        lifetime = epsilon_of(cost * settings.model.trainings, settings.model.delta)
+        mu_squared = settings.model.lifetime_mu_squared
+        # The AUC between two unit Gaussians that are mu apart.
+        auc = NormalDist().cdf((mu_squared / 2) ** 0.5)
+        lifetime = epsilon_of(mu_squared, settings.model.delta)
         budgets.append(Budget(epsilon, mae, ndcg, auc, *plain, lifetime, trained))
     return budgets
 

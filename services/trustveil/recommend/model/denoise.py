@@ -12,10 +12,10 @@ _EFFECT_VARIANCE = 0.12**2
 """Of items about the popularity trend, on the unit scale."""
 _SAMPLING_VARIANCE = 0.005
 """What raters' disagreement adds to an effect, at one unit of summed popularity."""
-_LIKING_PRIOR = 0.3
-_OPINION_PRIOR = 1.2
+_PREFERENCE_PRIOR = 0.3
+_RESIDUAL_PRIOR = 1.2
 """How far a user's ratings are expected to vary along each kind of feature."""
-_TASTE_FEATURES = 16
+_RATING_FEATURES = 16
 _NOISE_WEIGHT = 0.6
 """Under 1, as the factors are shrunk once more when a user is fitted to them."""
 
@@ -57,36 +57,44 @@ class Denoised:
         return np.asarray(weights / typical)
 
     @cached_property
-    def liking_weights(self) -> Floats:
+    def item_weights(self) -> Floats:
         return self.weights(power=0.25, floor=3)
 
     @cached_property
     def effects(self) -> Floats:
         """Item effects, shrunk towards a line in log popularity."""
         raw, precision = self.totals.effects.values[:, 0], self.totals.effects.precision
-        variance = _EFFECT_VARIANCE + _SAMPLING_VARIANCE / (self.popularity * self.totals.users)
-        trust = precision / (1 + precision * variance)
+        variance = _EFFECT_VARIANCE + _SAMPLING_VARIANCE / (
+            self.popularity * max(self.totals.raters, 1)
+        )
+        reliability = precision / (1 + precision * variance)
         line = np.column_stack((np.ones(len(raw)), self.log_popularity))
-        trusted = line.T * trust
-        trend = line @ np.linalg.solve(trusted @ line + np.eye(2) / _EFFECT_VARIANCE, trusted @ raw)
-        return _centred(trend + (raw - trend) * trust * _EFFECT_VARIANCE, self.popularity)
+        weighted = line.T * reliability
+        trend = line @ np.linalg.solve(
+            weighted @ line + np.eye(2) / _EFFECT_VARIANCE, weighted @ raw
+        )
+        return _centred(trend + (raw - trend) * reliability * _EFFECT_VARIANCE, self.popularity)
 
     @cached_property
-    def likings(self) -> Floats:
-        return _shrunk_factors(self.totals.likings, self.popularity)
+    def preference_factors(self) -> Floats:
+        return _shrunk_factors(self.totals.preference_factors, self.popularity)
 
     @cached_property
-    def taste_features(self) -> Floats:
+    def rating_features(self) -> Floats:
         """The main axes along which items differ in who chooses them and who rates them highly."""
-        items = self.totals.likings.known
+        items = self.totals.preference_factors.known
         popularity, noise = self.popularity[items], self.popularity_noise[items]
-        chosen = _centred(self.likings[items] / np.sqrt(popularity + noise)[:, None], popularity)
+        chosen = _centred(
+            self.preference_factors[items] / np.sqrt(popularity + noise)[:, None], popularity
+        )
         size = np.sqrt(np.average((chosen**2).sum(axis=1), weights=popularity))
-        opinions = _shrunk_factors(self.totals.opinions, np.ones(self.totals.item_count))
-        rated = _centred(opinions[items], popularity)
-        features = np.hstack((chosen * (_LIKING_PRIOR / max(size, 1e-9)), rated * _OPINION_PRIOR))
+        residuals = _shrunk_factors(self.totals.residual_factors, np.ones(self.totals.item_count))
+        rated = _centred(residuals[items], popularity)
+        features = np.hstack(
+            (chosen * (_PREFERENCE_PRIOR / max(size, 1e-9)), rated * _RESIDUAL_PRIOR)
+        )
         axes = np.linalg.eigh((features.T * popularity) @ features).eigenvectors
-        return spread(features @ axes[:, ::-1][:, :_TASTE_FEATURES], items, self.totals.item_count)
+        return spread(features @ axes[:, ::-1][:, :_RATING_FEATURES], items, self.totals.item_count)
 
 
 def _centred(values: Floats, weights: Floats) -> Floats:
@@ -103,8 +111,8 @@ def _shrunk_factors(estimate: Estimate, size: Floats) -> Floats:
     scores = estimate.values[known] * root  # Their noise has variance 1.
     signal = size[known, None] * root**2
     signal /= signal.mean()
-    say = signal / (signal + 1 / max(float((scores**2).mean()) - 1, 0.05))
-    scores = scores @ np.linalg.eigh((scores * say).T @ scores).eigenvectors
-    strengths = np.maximum(((scores**2 - 1) * say).sum(axis=0) / (signal * say).sum(), 0)
+    weight = signal / (signal + 1 / max(float((scores**2).mean()) - 1, 0.05))
+    scores = scores @ np.linalg.eigh((scores * weight).T @ scores).eigenvectors
+    strengths = np.maximum(((scores**2 - 1) * weight).sum(axis=0) / (signal * weight).sum(), 0)
     variances = signal * strengths
     return spread(scores / root * variances / (variances + _NOISE_WEIGHT), known, len(size))

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Scale
 from trustveil.recommend.answers import Predictions, Profiles, Provenance, RankingRequest, Rankings
-from trustveil.recommend.model.item_model import best_products
+from trustveil.recommend.model.item_model import best_products, own_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +19,7 @@ class Fallback:
     cause: str
 
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:
-        values = profiles.ratings.means(self.scale.middle)[rows]
-        note = f"{self.cause}, so each prediction is the user's own mean"
-        return Predictions(values, np.zeros(len(rows), np.int64), Provenance(notes=(note,)))
+        return own_means(profiles, rows, self.scale, self.cause)
 
     def recommend(self, request: RankingRequest) -> Rankings:
         ratings = request.profiles.ratings

@@ -1,4 +1,4 @@
-"""The last step, taken at home: each user is fitted to the public model from their true ratings."""
+"""The last step, taken at home: each user is fitted to the public model from their own history."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,26 +7,27 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
-from trustveil.arrays.sparse import matrix_of
+from trustveil.arrays.sparse import matrix_of, resized
 from trustveil.recommend.answers import (
     NO_ITEM,
     Predictions,
     Profiles,
+    Provenance,
     RankingRequest,
     Rankings,
     best_allowed,
 )
 from trustveil.recommend.model.denoise import Denoised
-from trustveil.recommend.model.queries import likings, on_unit_scale
+from trustveil.recommend.model.queries import on_unit_scale, preference_weights
 from trustveil.recommend.model.totals import Totals, spread
 
 _BLOCK_CELLS = 1 << 20
-_LEVEL_PRIOR, _EFFECT_PRIOR, _POPULARITY_PRIOR = 0.6, 2.5, 0.2
-"""How much users differ in their level, and in how they follow item effects and popularity."""
-_TASTE_RIDGE = 0.05
+_USER_MEAN_PRIOR, _EFFECT_PRIOR, _POPULARITY_PRIOR = 0.6, 2.5, 0.2
+"""How much users differ in their mean, and in how they follow item effects and popularity."""
+_PROJECTION_RIDGE = 0.05
 _POPULARITY_WEIGHT = 120
-"""In the ranking, popularity fades as the user's own ratings grow in number."""
-_FADING_RATINGS = 10
+"""In the ranking, popularity fades as the user's history grows."""
+_FADING_ITEMS = 10
 _SMALL_ERROR, _USUAL_ERROR = 0.08, 0.2
 
 
@@ -43,37 +44,49 @@ class ItemModel:
     """About how many ratings the trainings saw of each item; 0 if the noise hides them."""
     trained: Bools
     """Whether the item was in the catalogue during any training."""
-    tastes: Floats
-    """Items x k: what liking an item says of a user's taste."""
-    appeal: Floats
-    """(k + 1) x items: how much each taste likes an item, and then how much anyone does."""
+    predicts_ratings: bool
+    """False if no training saw ratings. A prediction is then the user's own mean."""
+    popularity: Floats
+    """For each item, the sum of n^-1/2 over the users who met it, n being a history's size."""
+    popularity_noise: Floats
+    projection: Floats
+    """Items x k: what each item in a history adds to the user's factors."""
+    item_factors: Floats
+    """(k + 1) x items. The last row is popularity."""
 
     @classmethod
     def from_totals(cls, totals: Totals, scale: Scale) -> Self:
         known = Denoised(totals)
         popularity, effects = known.popularity, known.effects
-        level = np.full(len(effects), _LEVEL_PRIOR)
-        trends = [level, _EFFECT_PRIOR * effects, _POPULARITY_PRIOR * known.log_popularity]
-        items = totals.likings.known
-        weights = known.liking_weights[items, None]
-        weighted = known.likings[items] * weights
+        features = np.full((len(effects), 1), _USER_MEAN_PRIOR, np.float32)
+        if totals.raters:
+            trends = [_EFFECT_PRIOR * effects, _POPULARITY_PRIOR * known.log_popularity]
+            features = np.column_stack((features, *np.float32(trends), known.rating_features))
+        items = totals.preference_factors.known
+        weights = known.item_weights[items, None]
+        weighted = known.preference_factors[items] * weights
         gram = weighted.T @ weighted
-        gram += np.eye(len(gram)) * (_TASTE_RIDGE * np.trace(gram) / len(gram) + 1e-12)
+        gram += np.eye(len(gram)) * (_PROJECTION_RIDGE * np.trace(gram) / len(gram) + 1e-12)
         anyone = _POPULARITY_WEIGHT * popularity / popularity.sum()
         clear = np.where(popularity > 2 * known.popularity_noise, popularity, 0)
         return cls(
             scale,
             totals.mean,
             effects.astype(np.float32),
-            np.hstack((np.column_stack(trends), known.taste_features), dtype=np.float32),
-            np.rint(totals.users * clear * max(1, clear.sum())).astype(np.int64),
+            features,
+            np.rint(totals.raters * clear * max(1, clear.sum())).astype(np.int64),
             totals.popularity.precision > 0,
+            totals.raters > 0,
+            totals.users * popularity,
+            totals.users * known.popularity_noise,
             spread(weighted @ np.linalg.inv(gram) * weights, items, totals.item_count),
-            np.ascontiguousarray(np.vstack((known.likings.T, anyone), dtype=np.float32)),
+            np.ascontiguousarray(np.vstack((known.preference_factors.T, anyone), dtype=np.float32)),
         )
 
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:
-        fits = self._fit(on_unit_scale(profiles.ratings, self.scale))
+        if not self.predicts_ratings:
+            return own_means(profiles, rows, self.scale, "the network's model has seen no ratings")
+        fits = self._fit(on_unit_scale(profiles, self.scale).ratings)
         values = self.mean + self.effects[items]
         step = _BLOCK_CELLS // fits.shape[1]
         for start in range(0, len(rows), step):
@@ -84,22 +97,31 @@ class ItemModel:
         return Predictions(ratings.clip(self.scale.low, self.scale.high), support)
 
     def recommend(self, request: RankingRequest) -> Rankings:
-        ratings, reasons = request.profiles.ratings, request.reasons
-        liked = ratings.with_values(likings(on_unit_scale(ratings, self.scale), self.mean))
-        fading = _FADING_RATINGS / (_FADING_RATINGS + ratings.sizes)
-        # The catalogue may have grown since the ratings were read.
-        own = matrix_of(liked) @ self.tastes[: ratings.item_count]
-        tastes = np.column_stack((own, fading))
-        items, scores = best_products(tastes.astype(np.float32), self.appeal, request)
-        named = self._reasons(liked, items, reasons) if reasons else None
-        return Rankings(items, scores, reasons=named)
+        profiles, count = request.profiles, request.reasons
+        items, scores = best_products(self.user_factors(profiles), self.item_factors, request)
+        reasons = self._reasons(self.preferences(profiles), items, count) if count else None
+        return Rankings(items, scores, reasons=reasons)
 
-    def _reasons(self, liked: Rows, items: Ints, count: int) -> Ints:
-        """A score is a sum with one term for each of the user's ratings; these are the largest."""
+    def preferences(self, profiles: Profiles) -> Rows:
+        """A weight for each item in each user's history."""
+        return preference_weights(on_unit_scale(profiles, self.scale), self.mean)
+
+    def user_factors(self, profiles: Profiles) -> Floats:
+        preferences = self.preferences(profiles)
+        own = matrix_of(resized(preferences, len(self.projection))) @ self.projection
+        fading = _FADING_ITEMS / (_FADING_ITEMS + preferences.sizes)
+        return np.column_stack((own, fading.astype(np.float32)))
+
+    def scores(self, profiles: Profiles) -> Floats:
+        """Users x items, including the items that a user has met."""
+        return self.user_factors(profiles) @ self.item_factors
+
+    def _reasons(self, preferences: Rows, items: Ints, count: int) -> Ints:
+        """A score is a sum with a term for each of the user's items; these are the largest."""
         reasons = np.full((*items.shape, count), NO_ITEM, np.int32)
         for user, offered in enumerate(items):
-            own, strengths = liked.row(user)
-            terms = (self.tastes[own] * strengths[:, None] @ self.appeal[:-1, offered]).T
+            own, weights = preferences.row(user)
+            terms = (self.projection[own] * weights[:, None] @ self.item_factors[:-1, offered]).T
             best = np.argsort(-terms, axis=1, kind="stable")[:, :count]
             helped = (np.take_along_axis(terms, best, 1) > 0) & (offered != NO_ITEM)[:, None]
             reasons[user, :, : best.shape[1]] = np.where(helped, own[best], NO_ITEM)
@@ -122,8 +144,14 @@ class ItemModel:
         return fits
 
 
+def own_means(profiles: Profiles, rows: Ints, scale: Scale, cause: str) -> Predictions:
+    values = profiles.ratings.means(scale.middle)[rows]
+    note = f"{cause}, so each prediction is the user's own mean"
+    return Predictions(values, np.zeros(len(rows), np.int64), Provenance(notes=(note,)))
+
+
 def best_products(users: Floats, items: Floats, request: RankingRequest) -> tuple[Ints, Floats]:
-    """The best unrated entries in each row of `users @ items`, which is never built whole."""
+    """The best allowed entries in each row of `users @ items`, which is never built whole."""
     step = max(1, _BLOCK_CELLS // items.shape[1])
     if len(users) <= step:
         return best_allowed(users @ items, request)

@@ -6,7 +6,7 @@ succeed on others. No dense matrix product is among them: its rounding depends o
 in the block, so one user's presence could change the terms of others.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -14,39 +14,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trustveil.arrays.rows import Floats, Ints, Rows, Scale
-from trustveil.arrays.sparse import matrix_of
-from trustveil.privacy.clipping import outer_sum, pair_sum
+from trustveil.arrays.sparse import matrix_of, resized
+from trustveil.privacy.clipping import outer_sum, second_moment_sum
+from trustveil.privacy.pair_counts import pair_total
+from trustveil.recommend.answers import Profiles
 
-MAX_TASTES = 40
-_LIKING_SLOPE = 1.6
+MAX_FACTORS = 64
+HEAD_COUNT_SIZE = 3
+_STRENGTH_POWER = 0.5
+_PREFERENCE_SLOPE = 1.6
 _MEAN_PRIOR_RATINGS = 4
 _LARGEST_RESIDUAL = 0.4
 
 
-class Kind(IntEnum):
-    CENSUS = 1
-    """The number of users, and the sum of their mean ratings."""
-    COUNTS = 2
-    """How many rated each item."""
+class Statistic(IntEnum):
+    HEAD_COUNT = 1
+    """The number of users, how much of their histories is rated, and their mean ratings."""
+    ITEM_COUNTS = 2
+    """How many users met each item."""
     RESIDUALS = 3
-    """How far each item's ratings lie from what is expected; with a basis, by taste."""
-    PAIRS = 4
-    """How often each two items are liked together."""
-    LIKINGS = 5
-    """How much each item is liked, by taste."""
+    """How far each item's ratings lie from what is expected; with a basis, by user factor."""
+    SECOND_MOMENTS = 4
+    """The products of users' preference weights for each two items."""
+    PREFERENCES = 5
+    """Each item's preference weights, by user factor."""
 
 
 @dataclass(frozen=True, eq=False)
-class Query:
-    kind: Kind
+class ItemQuery:
+    statistic: Statistic
     expected: Floats
     """Each catalogue item's expected rating, on the unit scale."""
     weights: Floats
     """How much of a user's norm each catalogue item should get. Those at zero are left out."""
     basis: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    """Items that are left in x k: the map from a user's row to their taste. May be empty.
+    """Items that are left in x k: the map from a user's row to their factors. May be empty.
 
-    For pairs, the directions to take out of each row instead.
+    For second moments, the directions to take out of each row instead.
     """
 
     @cached_property
@@ -56,55 +60,90 @@ class Query:
     @property
     def size(self) -> int:
         """How many numbers the answer holds."""
-        if self.kind is Kind.CENSUS:
-            return 2
-        if self.kind is Kind.PAIRS:
-            return len(self.items) * (len(self.items) - 1) // 2
+        if self.statistic is Statistic.HEAD_COUNT:
+            return HEAD_COUNT_SIZE
+        if self.statistic is Statistic.SECOND_MOMENTS:
+            return pair_total(len(self.items))
         return len(self.items) * max(1, self.basis.shape[1])
 
 
-def on_unit_scale(ratings: Rows, scale: Scale) -> Rows:
+def on_unit_scale(users: Profiles, scale: Scale) -> Profiles:
     """Ratings from -1/2 to 1/2, so that one set of constants suits every scale."""
-    return ratings.with_values((ratings.values - scale.middle) / scale.width)
+    ratings = users.ratings
+    return replace(
+        users, ratings=ratings.with_values((ratings.values - scale.middle) / scale.width)
+    )
 
 
-def likings(ratings: Rows, expected: Floats | float) -> Floats:
-    """About 1 for a rated item: more if the user liked it, and down to 0 if not."""
-    return np.maximum(0, 1 + _LIKING_SLOPE * _centred(ratings, ratings.values - expected))
+def preference_weights(users: Profiles, expected: Floats | float) -> Rows:
+    """Each item in a history: about 1, more if the user rated it highly, and down to 0 if not."""
+    # Repeats count for something, but a thousand plays must not drown the rest of a history.
+    history, ratings = (
+        users.history.with_values(users.history.values**_STRENGTH_POWER),
+        users.ratings,
+    )
+    if not len(ratings.items):
+        return history
+    residuals = _centred(ratings, ratings.values - expected)
+    factors = np.maximum(0, 1 + _PREFERENCE_SLOPE * residuals)
+    if len(factors) == len(history.items):
+        return history.with_values(history.values * factors)
+    weights = history.values.copy()
+    weights[np.searchsorted(_cell_keys(history), _cell_keys(ratings))] *= factors
+    return history.with_values(weights)
 
 
-def answer(query: Query, ratings: Rows, reach: Floats) -> NDArray[np.int64]:
-    """The fixed-point sum over `ratings` (unit scale), each user within their `reach`."""
-    if ratings.item_count > len(query.weights):
-        ratings = ratings.where(ratings.items < len(query.weights))
-    if query.kind is Kind.CENSUS:
-        return _census(ratings, reach)
+def clipped_sum(query: ItemQuery, users: Profiles, clip_norms: Floats) -> NDArray[np.int64]:
+    """The fixed-point sum over `users`, whose ratings are on the unit scale."""
+    if users.ratings.item_count > (known := len(query.weights)):
+        events = None if users.events is None else resized(users.events, known)
+        users = Profiles(users.slots, resized(users.ratings, known), events)
     with np.errstate(all="ignore"):
-        rows = _asked_cells(query, ratings.with_values(_cell_values(query, ratings)))
+        if query.statistic is Statistic.HEAD_COUNT:
+            return _head_count(users, clip_norms)
+        rows = among_items(_cells(query, users), query.items)
         weighted = rows.values * query.weights[query.items][rows.items]
         norms = np.sqrt(rows.row_sums(weighted * weighted))
         terms = rows.with_values(weighted / np.repeat(np.maximum(norms, 1e-9), rows.sizes))
-        if query.kind is Kind.PAIRS:
-            return pair_sum(_directions(_without(terms, query.basis)), reach)
-        return outer_sum(terms, _tastes(rows, query.basis), reach).ravel()
+        if query.statistic is Statistic.SECOND_MOMENTS:
+            return second_moment_sum(_directions(_without(terms, query.basis)), clip_norms)
+        return outer_sum(terms, _user_factors(rows, query.basis), clip_norms).ravel()
 
 
-def _census(ratings: Rows, reach: Floats) -> NDArray[np.int64]:
-    """Each user adds (1, twice their mean) / sqrt(2)."""
-    present = (ratings.sizes > 0).astype(np.int64)
+def among_items(rows: Rows, items: Ints) -> Rows:
+    """The cells of these ascending catalogue positions, numbered by their place among them."""
+    places = np.full(rows.item_count, -1, np.int32)
+    listed = items[items < rows.item_count]
+    places[listed] = np.arange(len(listed))
+    if len(listed) < rows.item_count:
+        rows = rows.where(places[rows.items] >= 0)
+    return Rows(rows.starts, places[rows.items], rows.values, len(items))
+
+
+def _head_count(users: Profiles, clip_norms: Floats) -> NDArray[np.int64]:
+    """Each user adds (1, r, 2 r mean) / sqrt(3), r being the root of the part that they rated."""
+    sizes = users.history.sizes
+    present, rated = (
+        (sizes > 0).astype(np.int64),
+        np.sqrt(users.ratings.sizes / np.maximum(sizes, 1)),
+    )
     ones = Rows.from_sizes(present, np.zeros(present.sum()), np.ones(present.sum()), 1)
-    vectors = np.column_stack((present, 2 * ratings.means())) / np.sqrt(2)
-    return outer_sum(ones, vectors, reach).ravel()
+    vectors = np.column_stack((present, rated, 2 * rated * users.ratings.means()))
+    return outer_sum(ones, vectors / np.sqrt(HEAD_COUNT_SIZE), clip_norms).ravel()
 
 
-def _cell_values(query: Query, ratings: Rows) -> Floats:
-    if query.kind is Kind.COUNTS:
-        return np.ones(len(ratings.items))
-    expected = query.expected[ratings.items]
-    if query.kind is Kind.RESIDUALS:
+def _cells(query: ItemQuery, users: Profiles) -> Rows:
+    if query.statistic is Statistic.ITEM_COUNTS:
+        return users.history.with_values(np.ones(len(users.history.items)))
+    ratings, expected = users.ratings, query.expected[users.ratings.items]
+    if query.statistic is Statistic.RESIDUALS:
         residuals = _centred(ratings, ratings.values - expected)
-        return np.clip(residuals, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-    return likings(ratings, expected)
+        return ratings.with_values(np.clip(residuals, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL))
+    return preference_weights(users, expected)
+
+
+def _cell_keys(rows: Rows) -> Ints:
+    return rows.row_of_cell.astype(np.int64) << 32 | rows.items
 
 
 def _centred(rows: Rows, values: Floats) -> Floats:
@@ -112,16 +151,7 @@ def _centred(rows: Rows, values: Floats) -> Floats:
     return values - np.repeat(means, rows.sizes)
 
 
-def _asked_cells(query: Query, rows: Rows) -> Rows:
-    """The cells of the query's items, numbered as in `query.items`."""
-    asked = query.weights != 0
-    if not asked.all():
-        rows = rows.where(asked[rows.items])
-    places = np.cumsum(asked, dtype=np.int32) - 1
-    return Rows(rows.starts, places[rows.items], rows.values, len(query.items))
-
-
-def _tastes(rows: Rows, basis: Floats) -> Floats:
+def _user_factors(rows: Rows, basis: Floats) -> Floats:
     if not basis.size:
         return np.ones((len(rows), 1))
     return _directions(matrix_of(rows) @ basis)

@@ -32,6 +32,9 @@ class Estimate:
     def known(self) -> Ints:
         return np.flatnonzero(self.precision)
 
+    def only(self, items: Ints) -> "Estimate":
+        return Estimate.at(items, self.values[items], self.precision[items], len(self.values))
+
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.values * factor, self.precision / factor**2)
 
@@ -45,8 +48,8 @@ class Estimate:
         """The same for factors, on the items of `other`, whose axes are turned to fit first."""
         items, width = other.known, max(self.values.shape[1], other.values.shape[1])
         own, new = self._part(items, width), other._part(items, width)
-        trust = np.sqrt(own.precision) * np.sqrt(new.precision)
-        left, _, right = np.linalg.svd((new.values * trust[:, None]).T @ own.values)
+        weights = np.sqrt(own.precision) * np.sqrt(new.precision)
+        left, _, right = np.linalg.svd((new.values * weights[:, None]).T @ own.values)
         merged = own.merged(Estimate(new.values @ (left @ right), new.precision))
         return Estimate.at(items, merged.values, merged.precision, len(self.values))
 
@@ -59,21 +62,24 @@ class Estimate:
 class Totals:
     users: float
     """How many have taken part, counted with noise, and once for each training."""
+    raters: float
+    """The same, with each user counted by how much of their history is rated."""
     mean: float
     """Their mean rating, on the unit scale."""
     popularity: Estimate
-    """The mean over users of 1 / sqrt(their number of ratings) for each item they rated."""
+    """The mean over users of 1 / sqrt(the size of their history) for each item in it."""
     effects: Estimate
     """How far above or below its raters' other ratings an item is rated."""
-    likings: Estimate
-    """How much more than others each taste likes an item."""
-    opinions: Estimate
-    """How much higher than others each taste rates an item."""
+    preference_factors: Estimate
+    """Item factors of the preference weights: what kind of user chooses an item."""
+    residual_factors: Estimate
+    """Item factors of the rating residuals: what kind of user rates an item highly."""
 
     @classmethod
     def nothing(cls, item_count: int) -> Self:
         unknown = np.zeros(item_count)
-        return cls(0, 0, *(Estimate(np.zeros((item_count, k)), unknown) for k in (1, 1, 0, 0)))
+        estimates = (Estimate(np.zeros((item_count, k)), unknown) for k in (1, 1, 0, 0))
+        return cls(0, 0, 0, *estimates)
 
     @property
     def item_count(self) -> int:
@@ -86,5 +92,5 @@ class Totals:
             self,
             mean=self.mean * factor + (old.middle - new.middle) / new.width,
             effects=self.effects.times(factor),
-            opinions=self.opinions.times(factor),
+            residual_factors=self.residual_factors.times(factor),
         )

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints
-from trustveil.privacy.accounting import cost_of, epsilon_of
+from trustveil.privacy.accounting import epsilon_of, mu_squared_of
 from trustveil.recommend.model import ModelSettings
 from trustveil.recommend.model.budget_status import BudgetStatus
 from trustveil.storage.database import Database
@@ -36,8 +36,8 @@ class Budgets:
     def __init__(self, database: Database, settings: ModelSettings) -> None:
         self._database = database
         self._settings = settings
-        self.training_cost = cost_of(settings.epsilon, settings.delta)
-        self._lifetime_cost = settings.trainings * self.training_cost
+        self.training_cost = mu_squared_of(settings.epsilon, settings.delta)
+        self._lifetime_cost = settings.trainings_allowed * self.training_cost
         database.migrate("budgets", [_SCHEMA])
 
     def charge(
@@ -95,7 +95,7 @@ class Budgets:
             epsilon_lifetime=round(lifetime, 4),
             delta=settings.delta,
             trainings=int(trainings.max(initial=0)),
-            trainings_allowed=settings.trainings,
+            trainings_allowed=settings.trainings_allowed,
         )
 
     def count_used_up(self, slots: Ints) -> int:
@@ -104,7 +104,7 @@ class Budgets:
 
     def _has_budget(self, spent: Floats, trainings: Floats) -> Bools:
         affords = self._lifetime_cost - spent > _USED_UP * self.training_cost
-        return affords & (trainings < self._settings.trainings)
+        return affords & (trainings < self._settings.trainings_allowed)
 
     def _accounts(self, slots: Ints) -> Floats:
         """Three rows: the cost spent, the finished trainings, and the ratings they used."""

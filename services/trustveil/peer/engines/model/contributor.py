@@ -16,7 +16,8 @@ from trustveil.peer.engines.model.budget import Budgets
 from trustveil.peer.engines.model.messages import unpack_query
 from trustveil.privacy import masking
 from trustveil.privacy.randomness import secure_generator
-from trustveil.recommend.model.queries import Query, answer, on_unit_scale
+from trustveil.recommend.answers import Profiles
+from trustveil.recommend.model.queries import ItemQuery, clipped_sum, on_unit_scale
 from trustveil.wire.sums import require_trainer
 from trustveil.wire.v1 import model_pb2 as pb
 
@@ -129,7 +130,7 @@ class Contributor:
             raise Refused(f"the round would take the training past {self._node.name}'s epsilon")
         return left
 
-    def _charged_sum(self, query: Query, asked: pb.Round, left: float) -> NDArray[np.int64]:
+    def _charged_sum(self, query: ItemQuery, asked: pb.Round, left: float) -> NDArray[np.int64]:
         total = np.zeros(query.size, np.int64)
         everyone = self._store.users.slots()
         for start in range(0, len(everyone), _BLOCK_USERS):
@@ -137,5 +138,7 @@ class Contributor:
             slots = slots[[choice.share != "none" for choice in self._store.users.choices(slots)]]
             ratings = self._store.rows(slots, shareable=True)
             reach = self._budgets.charge(slots, ratings.sizes, asked.training, asked.cost, left)
-            total += answer(query, on_unit_scale(ratings, self._node.catalogue.scale), reach)
+            total += clipped_sum(
+                query, on_unit_scale(Profiles(slots, ratings), self._node.catalogue.scale), reach
+            )
         return total

@@ -8,7 +8,7 @@ import numpy as np
 from trustveil.arrays.rows import Scale
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.network.catalogue import Catalogue
-from trustveil.recommend.model.queries import MAX_TASTES, Kind, Query
+from trustveil.recommend.model.queries import MAX_FACTORS, ItemQuery, Statistic
 from trustveil.recommend.model.totals import Estimate, Totals
 from trustveil.wire.arrays import pack, unpack, unpack_indices
 from trustveil.wire.sums import MAX_SUM_SIZE
@@ -18,28 +18,30 @@ Version: TypeAlias = tuple[int, bytes]
 """Newer models have greater versions."""
 
 
-def pack_query(query: Query) -> pb.SumQuery:
+def pack_query(query: ItemQuery) -> pb.SumQuery:
     return pb.SumQuery(
-        kind=cast("pb.QueryKind.ValueType", query.kind),
+        kind=cast("pb.QueryKind.ValueType", query.statistic),
         expected=pack(query.expected, np.float32),
         weights=pack(query.weights, np.float32),
         basis=pack(query.basis, np.float32),
     )
 
 
-def unpack_query(message: pb.SumQuery) -> Query:
-    if message.kind not in map(int, Kind):
+def unpack_query(message: pb.SumQuery) -> ItemQuery:
+    if message.kind not in map(int, Statistic):
         raise InvalidInput(f"query kind {message.kind} is unknown here; upgrade Trustveil")
     weights = unpack(message.weights, np.float32)
     expected = unpack(message.expected, np.float32, weights.shape)
     basis = unpack(message.basis, np.float32, (None, None))
-    query = Query(Kind(message.kind), expected, weights, basis)
+    query = ItemQuery(Statistic(message.kind), expected, weights, basis)
     if not len(query.items):
         raise InvalidInput("a query must ask about at least one item")
     if basis.shape != (0, 0) and not (basis.size and len(basis) == len(query.items)):
         raise InvalidInput("a query's basis must have one row for each item it asks about")
-    if query.size > MAX_SUM_SIZE or basis.shape[1] > MAX_TASTES:
-        raise LimitExceeded(f"a sum holds at most {MAX_SUM_SIZE:,} numbers and {MAX_TASTES} tastes")
+    if query.size > MAX_SUM_SIZE or basis.shape[1] > MAX_FACTORS:
+        raise LimitExceeded(
+            f"a sum holds at most {MAX_SUM_SIZE:,} numbers and {MAX_FACTORS} tastes"
+        )
     return query
 
 
@@ -51,8 +53,8 @@ def pack_model(totals: Totals, trainings: Sequence[bytes], scale: Scale) -> pb.M
         mean=totals.mean,
         popularity=_pack_estimate(totals.popularity),
         effects=_pack_estimate(totals.effects),
-        likings=_pack_estimate(totals.likings),
-        opinions=_pack_estimate(totals.opinions),
+        likings=_pack_estimate(totals.preference_factors),
+        opinions=_pack_estimate(totals.residual_factors),
         lowest_rating=scale.low,
         highest_rating=scale.high,
     )
@@ -68,6 +70,7 @@ def unpack_totals(model: pb.Model, catalogue: Catalogue) -> Totals:
     if not (0 < model.users < 1e12 and abs(model.mean) <= 0.5):
         raise InvalidInput("the model's number of users or mean rating is out of range")
     return Totals(
+        model.users,
         model.users,
         model.mean,
         _unpack_estimate(model.popularity, item_count, 1),
@@ -108,6 +111,6 @@ def _unpack_estimate(message: pb.ItemEstimate, item_count: int, width: int | Non
     items = unpack_indices(message.items, item_count)
     values = unpack(message.values, np.float32, (len(items), width))
     precision = unpack(message.precision, np.float32, items.shape)
-    if not values.size or values.shape[1] > MAX_TASTES or precision.min() <= 0:
-        raise InvalidInput(f"an estimate needs 1 to {MAX_TASTES} columns and positive precisions")
+    if not values.size or values.shape[1] > MAX_FACTORS or precision.min() <= 0:
+        raise InvalidInput(f"an estimate needs 1 to {MAX_FACTORS} columns and positive precisions")
     return Estimate.at(items, values, precision, item_count)

@@ -15,8 +15,8 @@ from trustveil.network.roster import Member, Role, elect
 from trustveil.peer.engines.model.contributor import TRAINING_ID_BYTES
 from trustveil.peer.engines.model.messages import pack_query
 from trustveil.privacy import masking
-from trustveil.recommend.model.queries import Query
-from trustveil.recommend.model.training import ROUNDS
+from trustveil.recommend.model.queries import ItemQuery
+from trustveil.recommend.model.training import MOST_ROUNDS as ROUNDS
 from trustveil.runtime.node import Node
 from trustveil.transport.concurrency import fan_out
 from trustveil.wire.sums import unpack_share
@@ -43,7 +43,7 @@ class Rounds:
         self._done = 0
         self._previous_total = b""
 
-    def ask(self, query: Query, cost: float) -> tuple[Floats, float]:
+    def ask(self, query: ItemQuery, cost: float) -> tuple[Floats, float]:
         self._progress("masked sums", self._done, ROUNDS)
         node = self._node
         keys = {peer.name: bytes.fromhex(peer.agreement_key) for peer in self._participants}

@@ -10,7 +10,7 @@ from trustveil.peer.engines.base import Peer, TrainReport
 from trustveil.peer.engines.model.messages import pack_model, unpack_totals, unpack_version
 from trustveil.peer.engines.model.rounds import Rounds
 from trustveil.peer.engines.model.store import ModelStore, too_few_peers
-from trustveil.privacy.accounting import cost_of, epsilon_of
+from trustveil.privacy.accounting import epsilon_of, mu_squared_of
 from trustveil.privacy.masking import MIN_NODES
 from trustveil.recommend.answers import Provenance
 from trustveil.recommend.model import training
@@ -54,12 +54,14 @@ class Training:
         trained = pack_model(totals, [*model.trainings, rounds.training], catalogue.scale)
         self.models.install(trained, node.name)
         self._send_model(list(terms))
-        self.progress("masked sums", training.ROUNDS, training.ROUNDS)
+        self.progress("masked sums", training.MOST_ROUNDS, training.MOST_ROUNDS)
         return self._report(
             peers=len(terms),
             noised_users=round(totals.users - earlier.users),
             epsilon=round(epsilon_of(cost, settings.delta), 4),
-            lifetime_epsilon=round(epsilon_of(settings.trainings * cost, settings.delta), 4),
+            lifetime_epsilon=round(
+                epsilon_of(settings.trainings_allowed * cost, settings.delta), 4
+            ),
             delta=settings.delta,
             trainings=len(self.models.model.trainings),
         )
@@ -114,7 +116,7 @@ class Training:
 
     def _strictest_cost(self, terms: dict[str, pb.EnlistResponse]) -> float:
         settings = self.peer.settings.model
-        own = cost_of(settings.epsilon, settings.delta)
+        own = mu_squared_of(settings.epsilon, settings.delta)
         strictest = min(terms, key=lambda name: terms[name].training_cost)
         cost = terms[strictest].training_cost
         if cost < own * 0.999:
