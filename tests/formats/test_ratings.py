@@ -5,12 +5,13 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from tests.support.files import saved, workbook
+from tests.support.files import refused, saved, workbook
 from trustveil.arrays.rows import Scale
-from trustveil.errors import InvalidInput, LimitExceeded, NotFound
-from trustveil.formats import reading, text
+from trustveil.errors import LimitExceeded, NotFound
+from trustveil.formats import grid, text
 from trustveil.formats.options import ReadOptions
-from trustveil.formats.ratings import read_pairs, read_ratings
+from trustveil.formats.pairs import read_pairs
+from trustveil.formats.ratings import read_ratings
 
 CELLS = [("1", "007", 4.5), ("1", "7", 3.0), ("2", "007", 1.0), ("3", "12", 5.0)]
 PLAIN = "1,007,4.5\n1,7,3\n2,007,1\n3,12,5\n"
@@ -44,11 +45,10 @@ def cells(ratings):
         "sep=,\n" + HEADED,
         "Our ratings\nExported,2024-01-05\n\n" + HEADED,
         " USER ID , Movie_Id , Stars \n" + PLAIN,
-        "kunde,film,note,zeit\n" + PLAIN.replace("\n", ",1365029107\n"),
+        "kunde,film,bewertung,zeit\n" + PLAIN.replace("\n", ",1365029107\n"),
         '"user", "item", "rating"\n"1", "007", "4.5"\n1, "7", 3\n2, 007, 1\n3, 12, 5\n',
         ",rating,item,user\n0,4.5,007,1\n1,3,7,1\n2,1,007,2\n3,5,12,3\n",
         "user,item,rating\n1.0,007,4.5\n1.0,7,3\n2.0,007,1\n3.0,12,5\n",
-        HEADED.encode("utf-16"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_ratings(tmp_path, content):
@@ -92,7 +92,7 @@ def test_archives_parquet_and_workbooks_give_the_same_ratings(tmp_path):
         ("1,7,bad\n" + PLAIN, "line 1.*'bad' is not a number"),
         ("ann,dune,bad\nann,up,3\nbob,dune,2\n", "line 1.*'bad' is not a number"),
         ("1,7\n" + PLAIN, "line 2: '1,007,4.5' has 3 cells"),
-        ("1,7,881250949\n2,7,881250950\n", "line 1.*--rating-column"),
+        ("1,7,881250949\n2,7,881250950\n", "holds the rating.*--events.*--rating-column"),
         ("user,item,timestamp\n1,7,881250949\n", "which column holds the rating"),
         ("item,rating,timestamp\n7,4,881250949\n", "which column holds the user"),
         ("user,item,copies,note\n1,7,1,4\n", "which column holds the rating"),
@@ -105,14 +105,14 @@ def test_archives_parquet_and_workbooks_give_the_same_ratings(tmp_path):
     ],
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, content, message):
-    with pytest.raises(InvalidInput, match=message):
+    with refused(message):
         read_ratings(saved(tmp_path, content))
 
 
 def test_a_given_scale_decides_what_is_a_rating(tmp_path):
     path = saved(tmp_path, HEADED + "4,7,99\n")
     assert read_ratings(path, scale=Scale(0, 100)).values[-1] == 99
-    with pytest.raises(InvalidInput, match=r"line 4.*'1' is outside the rating scale, 2 to 100"):
+    with refused(r"line 4.*'1' is outside the rating scale, 2 to 100"):
         read_ratings(path, scale=Scale(2, 100))
 
 
@@ -129,7 +129,7 @@ def test_options_name_the_columns_and_the_unrated_value(tmp_path):
     path = saved(tmp_path, "a,b,c,d\n9,4,x,u\n9,0,y,v\n")
     options = ReadOptions(user_column="D", item_column="3", rating_column="b", unrated=0)
     assert cells(read_ratings(path, options)) == [("u", "x", 4)]
-    with pytest.raises(InvalidInput, match=r"no column 'e'.*a, b, c, d"):
+    with refused(r"no column 'e'.*a, b, c, d"):
         read_ratings(path, ReadOptions(user_column="e"))
 
 
@@ -151,7 +151,7 @@ def test_a_wide_file_may_have_numbers_for_a_header(tmp_path):
 
 def test_a_wide_file_is_not_mistaken_for_three_columns(tmp_path):
     path = saved(tmp_path, "1,2,3,4,5,1,2,3,4,5\n2,2,3,4,5,1,2,3,4,5\n")
-    with pytest.raises(InvalidInput, match="--wide"):
+    with refused("--wide"):
         read_ratings(path)
 
 
@@ -181,7 +181,7 @@ def test_files_beyond_the_limits_are_refused(tmp_path, monkeypatch):
         read_ratings(tmp_path / "huge.csv")
     with pytest.raises(LimitExceeded):
         text.read_bytes(saved(tmp_path, gzip.compress(b"0" * 10**6), "a.gz"), limit=10**5)
-    monkeypatch.setattr(reading, "MAX_ROWS", 3)
+    monkeypatch.setattr(grid, "MAX_ROWS", 3)
     with pytest.raises(LimitExceeded, match="the limit is 3"):
         read_ratings(saved(tmp_path, PLAIN))
 
@@ -189,7 +189,7 @@ def test_files_beyond_the_limits_are_refused(tmp_path, monkeypatch):
 def test_a_missing_or_broken_file_is_named(tmp_path):
     with pytest.raises(NotFound, match=r"none\.csv"):
         read_ratings(tmp_path / "none.csv")
-    with pytest.raises(InvalidInput, match="cannot be read"):
+    with refused("cannot be read"):
         read_ratings(saved(tmp_path, gzip.compress(PLAIN.encode())[:-9], "a.gz"))
 
 
@@ -199,7 +199,7 @@ def test_a_missing_or_broken_file_is_named(tmp_path):
         ("ml-100k/u.data", 100_000, 943, (1, 5)),
         ("ml-1m/ratings.dat.gz", 1_000_203, 6040, (1, 5)),
         ("ml-latest-small/ratings.csv", 100_836, 610, (0.5, 5)),
-        ("filmtrust/ratings.txt", 35_497, 1508, (0.5, 4)),
+        ("filmtrust/ratings.txt", 35_494, 1508, (0.5, 4)),
         ("movietweetings/ratings.dat", 100_000, 16_554, (0, 10)),
         ("jester/jester-data-1.zip", 1_810_455, 24_983, (-10, 10)),
     ],

@@ -2,8 +2,7 @@ from datetime import date, datetime, time
 
 import pytest
 
-from tests.support.files import saved, workbook
-from trustveil.errors import InvalidInput
+from tests.support.files import refused, saved, workbook
 from trustveil.formats.options import ReadOptions
 from trustveil.formats.tables import read_hierarchy, read_table
 from trustveil.formats.text import read_toml
@@ -27,8 +26,7 @@ def column(folder, cells, separator=",", numbers=(), **options):
     "content",
     [
         CLEAN,
-        CLEAN.encode("cp1252"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
         CLEAN.replace(",", " , "),
         "Staff,,,\nExported,2024-01-05,,\n,,,\n" + CLEAN + ",,,\n",
@@ -53,7 +51,7 @@ def test_a_workbook_keeps_dates_text_and_every_digit(tmp_path):
     path = workbook(tmp_path, Staff=rows, Tiny=[["x", "y"], [1.234567890123e-7], ["NA"], [2]])
     assert read_table(path, ReadOptions(sheet="staff")).to_pydict() == TABLE
     assert read_table(path, ReadOptions(sheet="2"))["x"].to_pylist() == [1.234567890123e-7, None, 2]
-    with pytest.raises(InvalidInput, match=r"'Staff', 'Tiny'.*--sheet"):
+    with refused(r"'Staff', 'Tiny'.*--sheet"):
         read_table(path)
 
 
@@ -73,7 +71,7 @@ def test_a_workbook_keeps_dates_text_and_every_digit(tmp_path):
         (["2024-01-05 10:30", "2024-01-06"], [datetime(2024, 1, 5, 10, 30), datetime(2024, 1, 6)]),
         (["1/13/2024 1:05 PM", ""], [datetime(2024, 1, 13, 13, 5), None]),
         (["13.1.2024 12:05 am", "14.1.2024"], [datetime(2024, 1, 13, 0, 5), datetime(2024, 1, 14)]),
-        (["2024-01-05T10:30:01.5+02:00"], [datetime(2024, 1, 5, 10, 30, 1, 500_000)]),
+        (["2024-01-05T10:30:01.5+02:00"], [datetime(2024, 1, 5, 8, 30, 1, 500_000)]),
     ],
 )
 def test_a_column_is_typed_only_when_nothing_is_lost(tmp_path, cells, values):
@@ -94,7 +92,7 @@ def test_a_column_is_typed_only_when_nothing_is_lost(tmp_path, cells, values):
 def test_a_doubtful_cell_is_refused_until_an_option_settles_it(
     tmp_path, cells, separator, message, options, values
 ):
-    with pytest.raises(InvalidInput, match=message):
+    with refused(message):
         column(tmp_path, cells, separator)
     assert column(tmp_path, cells, separator, **options) == values
 
@@ -110,7 +108,7 @@ def test_a_doubtful_cell_is_refused_until_an_option_settles_it(
     ],
 )
 def test_a_cell_unlike_the_rest_is_refused(tmp_path, cells):
-    with pytest.raises(InvalidInput, match=f"line 3, column x: '{cells[1]}'"):
+    with refused(f"line 3, column x: '{cells[1]}'"):
         column(tmp_path, cells)
 
 
@@ -118,14 +116,14 @@ def test_columns_can_be_required_to_be_numbers_or_kept_as_text(tmp_path):
     table = read_table(saved(tmp_path, CLEAN), numbers=["ZIP"], text=["pay"])
     assert table["zip"].to_pylist() == [712, 12345, 54321]
     assert table["pay"].to_pylist() == ["1234.5", "-20", "7"]
-    with pytest.raises(InvalidInput, match="line 3, column x: 'about 2' is not a number"):
+    with refused("line 3, column x: 'about 2' is not a number"):
         column(tmp_path, ["1", "about 2", "3"], numbers=["x"])
 
 
 @pytest.mark.parametrize("footer", ["Total,,1221.5,\n", ",,estimate,\n", "Source: payroll\n"])
 def test_a_total_or_note_is_not_taken_for_a_person(tmp_path, footer):
     path = saved(tmp_path, CLEAN + footer + "\n")
-    with pytest.raises(InvalidInput, match=r"line 5.*--skip-footer"):
+    with refused(r"line 5.*--skip-footer"):
         read_table(path)
     assert read_table(path, ReadOptions(skip_footer=1)).to_pydict() == TABLE
 
@@ -133,9 +131,9 @@ def test_a_total_or_note_is_not_taken_for_a_person(tmp_path, footer):
 @pytest.mark.parametrize("units", [",date,EUR,", ",-,-,"])
 def test_a_row_of_units_is_not_taken_for_a_person(tmp_path, units):
     path = saved(tmp_path, CLEAN.replace("zip\n", f"zip\n{units}\n"))
-    with pytest.raises(InvalidInput, match=r"line 2 holds units.*--skip-rows 2"):
+    with refused(r"line 2 holds units.*--header-rows 2"):
         read_table(path)
-    options = ReadOptions(skip_rows=2, header=False, names=tuple(TABLE))
+    options = ReadOptions(header_rows=2)
     assert read_table(path, options).to_pydict() == TABLE
 
 
@@ -166,11 +164,11 @@ def test_a_hierarchy_has_no_header_and_stays_text(tmp_path):
     assert read_hierarchy(path) == [["01", "0-4", "*"], ["", "unknown", "*"]]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_toml_is_read_as_editors_save_it(tmp_path, encoding):
     path = saved(tmp_path, '[columns]\r\n"Größe" = "numeric"\r\n', "p.toml", encoding)
     assert read_toml(path) == {"columns": {"Größe": "numeric"}}
-    with pytest.raises(InvalidInput, match=r"p\.toml is not valid TOML.*line 1"):
+    with refused(r"p\.toml is not valid TOML.*line 1"):
         read_toml(saved(tmp_path, "a = b\n", "p.toml", encoding))
 
 

@@ -11,16 +11,22 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", 
 
 
 def refuse_units(grid: Grid, options: ReadOptions) -> None:
-    if options.skip_rows is not None or not _may_be_annotated(grid):
+    if options.header_rows is not None or not _may_be_annotated(grid):
         return
-    first, *others = grid.text_rows(0, min(len(grid) - 1, SAMPLE_ROWS))
-    labels, values = Columns(others).votes(first)
-    if labels > values or set(first) == {"", "-"}:
+    rows = grid.text_rows(0, min(len(grid) - 1, SAMPLE_ROWS))
+    extra = 0
+    while extra < len(rows) - 1 and _is_label_row(rows[extra], rows[extra + 1 :]):
+        extra += 1
+    if extra and grid.header:
         raise InvalidInput(
-            f"{grid.place(0)} holds units or a second header, not data; delete it, or give "
-            f"--skip-rows {grid.lines[0]} --no-header --names NAME,NAME,... "
-            f"(or --skip-rows {grid.lines[0] - 1 - grid.header} if it is data)"
+            f"{grid.place(0)} holds units or a second header, not data",
+            f"read-header-rows {extra + 1}",
         )
+
+
+def _is_label_row(row: list[str], below: list[list[str]]) -> bool:
+    labels, values = Columns(below).votes(row)
+    return labels > values or set(row) == {"", "-"}
 
 
 def refuse_footer(grid: Grid, options: ReadOptions, notes: bool = True) -> None:
@@ -33,8 +39,8 @@ def refuse_footer(grid: Grid, options: ReadOptions, notes: bool = True) -> None:
     note = labels > values or (filled(last) == 1 and min(map(filled, others)) > 2)
     if (notes and note) or (_TOTAL.fullmatch(lead) and not any(lead in row for row in others)):
         raise InvalidInput(
-            f"{grid.place(len(grid) - 1)}: {lead[:40]!r} begins a total or a note, not data; "
-            "give --skip-footer 1 to leave it out (or --skip-footer 0 if it is data)"
+            f"{grid.place(len(grid) - 1)}: {lead[:40]!r} begins a total or a note, not data",
+            "read-footer",
         )
 
 

@@ -1,25 +1,28 @@
-"""Files that list items."""
+"""Files that list items. What they hold becomes public, so a doubtful file is refused."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Floats
-from trustveil.errors import InvalidInput
+from trustveil.errors import InvalidInput, listed
 from trustveil.formats.annotations import refuse_footer
-from trustveil.formats.grid import Grid
-from trustveil.formats.ids import ITEM_NAMES, index_ids, named
-from trustveil.formats.layout import Expectation
-from trustveil.formats.numerals import as_numbers, starts_with_numbers
+from trustveil.formats.columns import ITEM_IDS, NAMES, as_ids, index_ids, named
+from trustveil.formats.grid import Column, Grid, all_match, flags, matches
+from trustveil.formats.layout import Expectation, plain_name
+from trustveil.formats.numerals import as_floats
 from trustveil.formats.options import AS_FOUND, ReadOptions
+from trustveil.formats.pairs import Pairs, refuse_swapped
 from trustveil.formats.reading import read_grid
+from trustveil.formats.summary import ReadSummary
 
-_ID_NAMES = (*(name for name in ITEM_NAMES if name.endswith("id")), "id", *ITEM_NAMES)
-_TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "label")
-_POPULARITY_NAMES = ("popularity",)
-_EXPECTED = Expectation(known_names=frozenset(_ID_NAMES + _TITLE_NAMES + _POPULARITY_NAMES))
+_ID_NAMES = ("id", *NAMES["item"], "code", "key")
+_EXPECTED = Expectation(known_names=frozenset((*_ID_NAMES, *NAMES["title"], "popularity")))
+_WORDS = r".*(\pL.* .*|\pL{3}(\PN.*)?)|.* .*\pL.*|\PN+"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,33 +33,125 @@ class Items:
     titles: list[str] | None
     """Empty for an item that has none."""
     popularity: Floats | None
+    """0 for an item that has none."""
+    attributes: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+    summary: ReadSummary | None = None
 
 
-def read_items(path: Path, options: ReadOptions = AS_FOUND) -> Items:
-    """Popularity comes only from a column of that name. A repeated id's last row wins."""
+def read_items(
+    path: Path,
+    options: ReadOptions = AS_FOUND,
+    attributes: Sequence[str] = (),
+    used_in: Pairs | None = None,
+) -> Items:
+    """A repeated id's last row wins. `used_in` settles which of several ids is the one in use.
+
+    Each of `attributes` is a column, or NAME=COLUMN to call it something else.
+    """
     grid = read_grid(path, options, _EXPECTED)
     if not len(grid):
         raise InvalidInput(f"{path} lists no items")
     refuse_footer(grid, options, notes=False)
-    told = options.item_column
-    id_at = grid.position(told, "--item-column") if told else named(grid, _ID_NAMES) or 0
-    ids, index = index_ids(grid, id_at)
+    at = {"id": _id_position(grid, options, used_in)}
+    ids, index = index_ids(grid, at["id"])
+    if (title_at := _title_position(grid, options, at["id"])) is not None:
+        at["title"] = title_at
+    _refuse_interactions(grid, options, at, repeats=len(ids) < 0.9 * len(grid))
+    if used_in is not None:
+        refuse_swapped(used_in, ids)
     last_rows = np.zeros(len(ids), np.int64)
     np.maximum.at(last_rows, index, np.arange(len(grid)))
-    titles = popularity = None
-    if (at := _title_position(grid, id_at)) is not None:
-        cells = grid.columns[at].cast(pa.string()).take(last_rows).to_pylist()
-        titles = [" ".join((cell or "").split()) for cell in cells]
-    if (at := named(grid, _POPULARITY_NAMES)) is not None:
-        counts = as_numbers(grid, at, options).cast(pa.float64(), safe=False).to_numpy()
-        grid.refuse(~(counts >= 0), at, "is not a popularity, which is a number from 0 up")
+
+    def texts(position: int) -> list[str]:
+        cells = grid.columns[position].cast(pa.string()).take(last_rows).to_pylist()
+        return [" ".join((cell or "").split()) for cell in cells]
+
+    popularity = None
+    if (found := named(grid, ["popularity"])) is not None:
+        at["popularity"] = found
+        counts = np.nan_to_num(as_floats(grid, found, options))
+        grid.refuse(counts < 0, found, "is not a popularity, which is a number from 0 up")
         popularity = counts[last_rows]
-    return Items(ids, titles, popularity)
+    values = {}
+    for attribute in attributes:
+        name, _, column = (
+            (attribute, "", "") if attribute in grid.names else attribute.partition("=")
+        )
+        found = at[f"attribute {name}"] = grid.position(column or name, "attribute")
+        values[name] = [split_values(cell) for cell in texts(found)]
+    columns = {purpose: grid.label(position) for purpose, position in at.items()}
+    summary = ReadSummary(path, len(grid), columns, {"with a repeated id": len(grid) - len(ids)})
+    return Items(ids, None if title_at is None else texts(title_at), popularity, values, summary)
 
 
-def _title_position(grid: Grid, id_at: int) -> int | None:
-    """The column so named or, in a file with no known names, the words that follow the id."""
-    at = named(grid, _TITLE_NAMES)
-    if at is not None or id_at + 1 == len(grid.names):
-        return at
-    return None if starts_with_numbers(grid.columns[id_at + 1]) else id_at + 1
+def split_values(cell: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, cell.split("|")))))
+
+
+def _id_position(grid: Grid, options: ReadOptions, used_in: Pairs | None) -> int:
+    if told := options.id_column or options.item_column:
+        return grid.position(told, "id")
+    if not grid.header or len(grid.names) == 1:
+        return 0
+    plain = [plain_name(name) for name in grid.names]
+    candidates = [at for at, name in enumerate(plain) if name in ("id", *ITEM_IDS)]
+    if not candidates and (at := named(grid, _ID_NAMES)) is not None:
+        candidates = [at]
+    if used_in is not None:
+        wanted = pa.array(used_in.items)
+        hits = [flags(pc.is_in(wanted, as_ids(cells).unique())).mean() for cells in grid.columns]
+        best = [at for at, share in enumerate(hits) if share == max(hits)]
+        if max(hits) > 0.5 and all(hits[at] < 0.5 for at in candidates):
+            candidates = best
+        candidates = [at for at in candidates if at in best] or candidates
+    # Only a file with two ids of its own is in doubt: an ISBN or SKU beside one of them is not.
+    candidates = [at for at in candidates if plain[at].endswith("id")] or candidates[:1]
+    if not candidates or any(grid.columns[at] != grid.columns[candidates[0]] for at in candidates):
+        raise InvalidInput(
+            f"{grid.path}: cannot tell which column holds the items' ids; "
+            + (f"both {listed([grid.names[at] for at in candidates])} may" if candidates else "")
+            + ("" if candidates else f"it has {grid.listing()}"),
+            "read-no-id",
+        )
+    return candidates[0]
+
+
+def _title_position(grid: Grid, options: ReadOptions, id_at: int) -> int | None:
+    """The column so named or, with no header, the first in which most items have words."""
+    if options.title_column:
+        return grid.position(options.title_column, "title")
+    if grid.header:
+        return named(grid, NAMES["title"], taken=[id_at])
+    return next(
+        (at for at, cells in enumerate(grid.columns) if at != id_at and _holds_titles(cells)), None
+    )
+
+
+def _holds_titles(cells: Column) -> bool:
+    head = cells[:1000].cast(pa.string())
+    return bool(flags(matches(head, _WORDS)).mean() > 0.5 and len(head.unique()) > len(head) / 2)
+
+
+def _refuse_interactions(
+    grid: Grid, options: ReadOptions, at: dict[str, int], repeats: bool
+) -> None:
+    if grid.header:
+        user_at = named(grid, NAMES["user"], taken=[at["id"]])
+        rated = any(named(grid, NAMES[purpose]) is not None for purpose in ("rating", "count"))
+        suspect = user_at is not None and (repeats or rated or "title" not in at)
+        sign = f"it has the column {grid.names[user_at or 0]!r}"
+    elif repeats:
+        suspect, sign = len(grid.names) > 1, "its ids repeat"
+    else:
+        # With one rating for each item, user names could pass for titles.
+        one_word = "title" not in at or all_match(grid.columns[at["title"]], r"\S+")
+        rated = len(grid.names) > 2 and all_match(grid.columns[2], r"(\d|10)([.,][05])?")
+        suspect, sign = (
+            one_word and rated and not options.title_column,
+            "column 3 looks like ratings",
+        )
+    if suspect:
+        raise InvalidInput(
+            f"{grid.path} looks like ratings or events, not a list of items: {sign}. A catalogue "
+            "is public, so make a file that has one row for each item and nothing about users"
+        )

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustveil.formats.grid import Column, Grid, all_match, blank, flags, matches
-from trustveil.formats.numerals import without_placeholders
+from trustveil.arrays.rows import Floats
+from trustveil.formats.grid import Column, Grid, all_match, blank, flags, is_text, matches
+from trustveil.formats.numerals import as_floats, starts_with_numbers, without_placeholders
 from trustveil.formats.options import ReadOptions
 
 _TIME = (
     r"[T ](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-    r" ?(?P<half>[AaPp][Mm])?(?:Z| ?[-+]\d\d(?::?\d\d)?| ?UTC)?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|GMT)? ?(?:(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?)?"
 )
 _MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
 _DAY = r"\d\d?(st|nd|rd|th)?"
@@ -23,6 +25,42 @@ _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
 _NAMED_MONTH = rf"({_DAY}\.?[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}"
 _SHORT_YEAR = rf"\d\d?(/\d\d?/|[- ]{_MONTH}[- ])\d\d|\d\d[-.]\d\d[-.]\d\d"
 _DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
+_DIGIT_DATE = r"(19|20)\d\d[01]\d[0-3]\d"
+_LATEST_SECOND = 1e11
+
+
+def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
+    """Dates or Unix times as seconds since 1970, with NaN for none; None if no row has one."""
+    cells = grid.columns[at]
+    if cells.null_count == len(cells):
+        return None
+    dates = cells if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type) else None
+    if is_text(cells):
+        dates = dates_if_any(grid, at, options)
+    if dates is None and all_match(cells[:64].cast(pa.string()), _DIGIT_DATE):
+        dates = dates_in_format(grid, at, "%Y%m%d")
+    if dates is not None:
+        microseconds = dates.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return np.asarray(microseconds.to_numpy() / 1e6, np.float64)
+    if not starts_with_numbers(cells.drop_null()):
+        text = without_placeholders(cells.cast(pa.string()))
+        grid.refuse(pc.invert(matches(text, _DATE)), at, "is not a date or time", "read-time")
+    seconds = as_floats(grid, at, options)
+    seconds = np.where(seconds > 0, seconds, np.nan)  # Exports write 0 for an unknown time.
+    for _ in ("ms", "us", "ns"):
+        seconds[seconds > _LATEST_SECOND] /= 1000
+    return None if np.isnan(seconds).all() else seconds
+
+
+def dates_in_format(grid: Grid, at: int, spelling: str) -> Column:
+    """Every cell in one `strptime` format. Dates that are all digits may have lost a first 0."""
+    if pa.types.is_temporal(grid.columns[at].type):
+        return grid.columns[at]
+    cells = without_placeholders(grid.columns[at].cast(pa.string()))
+    if re.fullmatch("(%[dmyY])+", spelling):
+        cells = pc.utf8_lpad(cells, len(spelling.replace("%Y", "YYYY")), "0")
+    moments = _parse_each(grid, at, cells, lambda cell: datetime.strptime(cell, spelling))
+    return _days_if_possible(moments)
 
 
 def dates_if_any(grid: Grid, at: int, options: ReadOptions) -> "Column | None":
@@ -35,14 +73,14 @@ def dates_if_any(grid: Grid, at: int, options: ReadOptions) -> "Column | None":
     if cells.null_count == len(cells):
         return None
     if options.date_format and _fits(cells.drop_null()[0].as_py(), options.date_format):
-        spelling = options.date_format
-        moments = _parse_each(grid, at, cells, lambda cell: datetime.strptime(cell, spelling))
-        return _days_if_possible(moments)
+        return dates_in_format(grid, at, options.date_format)
     if not all_match(cells, _DATE):
         return None
     try:
         return _days_if_possible(cells.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
+        with suppress(pa.ArrowInvalid):
+            return _days_if_possible(cells.cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("us")))
         # Days and times of day repeat far more than whole moments do, so each is parsed apart.
         days = _parse_days(grid, at, pc.replace_substring_regex(cells, f"{_TIME}$", ""), options)
         return _days_if_possible(pc.call_function("add", [days, _times_of_day(grid, at, cells)]))
@@ -62,7 +100,8 @@ def _parse_days(grid: Grid, at: int, cells: Column, options: ReadOptions) -> Col
     grid.refuse(
         matches(cells, _SHORT_YEAR),
         at,
-        "does not give the century; give --date-format, such as %d/%m/%y",
+        "does not give the century",
+        "read-century",
     )
     day_first = _day_first(grid, at, cells, options)
 
@@ -79,16 +118,20 @@ def _parse_days(grid: Grid, at: int, cells: Column, options: ReadOptions) -> Col
 
 
 def _times_of_day(grid: Grid, at: int, cells: Column) -> Column:
-    """The time on the clock, whatever its zone; midnight where there is none."""
+    """The time since the day's midnight, less any offset from UTC."""
     parts = pa.Table.from_struct_array(pc.extract_regex(cells, f"{_TIME}$"))
-    hour, minute, second = (
+    hour, minute, second, hours, minutes = (
         np.nan_to_num(blank(part, matches(part, "")).cast(pa.float64()).to_numpy())
-        for part in parts.columns[:3]
+        for part in parts.select(["hour", "minute", "second", "hours", "minutes"]).columns
     )
+    offset = hours * 60 + np.copysign(minutes, hours)
+    if offset.any():
+        zoneless = flags(matches(parts["zone"], "")) & flags(matches(parts["hours"], ""))
+        grid.refuse(zoneless, at, "has no time zone, though other times in its column have one")
     morning, evening = (flags(matches(parts["half"], f"(?i){half}")) for half in ("am", "pm"))
     grid.refuse((hour > 23) | (minute > 59) | (second >= 61), at, "has no such time of day")
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
-    microseconds = np.rint(((hour * 60 + minute) * 60 + second) * 1e6)
+    microseconds = np.rint(((hour * 60 + minute - offset) * 60 + second) * 1e6)
     return pa.chunked_array([microseconds.astype("timedelta64[us]")])
 
 
@@ -102,7 +145,8 @@ def _day_first(grid: Grid, at: int, cells: Column, options: ReadOptions) -> bool
         grid.refuse(
             matches(cells, _YEAR_LAST),
             at,
-            "may have the day or the month first; give --date-order dmy or --date-order mdy",
+            "may have the day or the month first",
+            "read-date-order",
         )
     return bool(day_first.sum() >= month_first.sum())
 
@@ -113,9 +157,9 @@ def _parse_each(grid: Grid, at: int, cells: Column, parse: Callable[[str], datet
     for cell in distinct.to_pylist():
         try:
             moments.append(parse(str(cell)))
-        except (ValueError, OverflowError):
-            cause = "is not a date like the column's others; see --date-order and --date-format"
-            raise grid.fault(cells.index(cell).as_py(), at, cause) from None
+        except (ValueError, OverflowError, re.error):
+            cause = "is not a date like the column's others"
+            raise grid.fault(cells.index(cell).as_py(), at, cause, "read-date") from None
     parsed = pa.chunked_array([pa.array(moments, pa.timestamp("us"))])
     return parsed.take(pc.index_in(cells, distinct))
 

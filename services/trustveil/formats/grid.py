@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Bools, Ints
-from trustveil.errors import InvalidInput
+from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.formats.layout import plain_name
 
 Column: TypeAlias = "pa.ChunkedArray[Any]"
 Marks: TypeAlias = "pa.ChunkedArray[Any] | pa.BooleanArray"
+
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 20_000
 
 _SHOWN = 40
 
@@ -54,15 +57,19 @@ class Grid:
         alike = [at for at, own in enumerate(self.names) if plain_name(own) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
 
-    def position(self, name_or_number: str, option: str) -> int:
+    def position(self, name_or_number: str, purpose: str) -> int:
         found = self.find(name_or_number)
         if found is not None:
             return found
         if re.fullmatch("[0-9]+", name_or_number) and 1 <= int(name_or_number) <= len(self.names):
             return int(name_or_number) - 1
         raise InvalidInput(
-            f"{self.path} has no column {name_or_number!r} ({option}); it has {self.listing()}"
+            f"{self.path} has no column {name_or_number!r}; it has {self.listing()}",
+            f"read-column {purpose}" + "-column" * (purpose != "attribute"),
         )
+
+    def label(self, at: int) -> str:
+        return self.names[at] if self.header else f"column {at + 1}"
 
     def listing(self) -> str:
         if not self.header:
@@ -72,18 +79,30 @@ class Grid:
     def place(self, row: int) -> str:
         return f"{self.path}, {'line' if self.separator else 'row'} {self.lines[row]}"
 
-    def fault(self, row: int, at: int, cause: str) -> InvalidInput:
+    def fault(self, row: int, at: int, cause: str, remedy: str = "") -> InvalidInput:
         """An error that names a cell and shows it, followed by `cause`."""
         cell = self.columns[at][row : row + 1].cast(pa.string())[0].as_py()
         shown = "an empty cell" if cell is None else repr(str(cell)[:_SHOWN])
         column = self.names[at] if self.header else at + 1
-        return InvalidInput(f"{self.place(row)}, column {column}: {shown} {cause}")
+        return InvalidInput(f"{self.place(row)}, column {column}: {shown} {cause}", remedy)
 
-    def refuse(self, faulty: "Marks | Bools", at: int, cause: str) -> None:
+    def refuse(self, faulty: "Marks | Bools", at: int, cause: str, remedy: str = "") -> None:
         """Raise for the first cell that `faulty` marks, if there is one."""
         marks = faulty if isinstance(faulty, np.ndarray) else flags(faulty)
         if marks.any():
-            raise self.fault(int(marks.argmax()), at, cause)
+            raise self.fault(int(marks.argmax()), at, cause, remedy)
+
+
+def require_shape(path: Path, rows: int, columns: int) -> None:
+    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise LimitExceeded(f"{path} has {count:,} {what}; the limit is {limit:,}")
+
+
+def text_column(cells: Sequence[str | None]) -> Column:
+    """With composed accents and ordinary spaces, as text from any other file has."""
+    composed = normalised(pa.chunked_array([cells], pa.string()), "NFC")
+    return pc.replace_substring(composed, "\N{NO-BREAK SPACE}", " ")
 
 
 def arrow_buffer(content: bytes) -> pa.Buffer:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from statistics import median_high
+from string import ascii_lowercase
 from typing import TypeAlias
 
 from trustveil.formats.options import ReadOptions
@@ -13,7 +14,10 @@ from trustveil.formats.options import ReadOptions
 Sample: TypeAlias = Sequence[Sequence[str]]
 
 SAMPLE_ROWS = 200
-NO_VALUE = frozenset(["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "?", "-", "."])
+NO_VALUE = frozenset(
+    ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "?", "-", "."]
+    + [f".{letter}" for letter in ascii_lowercase]  # Stata's and SAS's missing codes
+)
 """What exports write, in lower case, for a missing number or date. In text they are text."""
 
 _FIGURE = re.compile(r"[-+(\u2212$€£]?[.,]?\d[\d\s.,:/'+\-eETZ%)]*")

@@ -1,8 +1,12 @@
 """Numbers as people write them."""
 
+import re
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trustveil.arrays.rows import Floats
 from trustveil.errors import InvalidInput
 from trustveil.formats.grid import (
     Column,
@@ -43,6 +47,27 @@ def as_numbers(grid: Grid, at: int, options: ReadOptions) -> Column:
         grid.refuse(pc.is_inf(numbers), at, "is not a finite number")
         return blank(numbers, pc.is_nan(numbers))
     return numbers
+
+
+def as_floats(grid: Grid, at: int, options: ReadOptions) -> Floats:
+    """With NaN where there is no number."""
+    numbers = as_numbers(grid, at, options).cast(pa.float64(), safe=False)
+    return np.asarray(numbers.to_numpy(), np.float64)
+
+
+def at_limits(cells: Column) -> Column:
+    """Censored numbers, such as >89 or <0.5, as the nearest number that they allow."""
+    whole = not pc.any(pc.match_substring_regex(cells, r"[.,]\d")).as_py()
+
+    def nearest(cell: str) -> str:
+        if not (parts := re.fullmatch(r"([<>≤≥]=?)? ?(-?[\d.,]*\d) ?\+?", cell)):
+            return cell
+        step = {"<": -1, ">": 1}.get(parts[1], 0) if whole else 0
+        return str(int(parts[2]) + step) if step else parts[2]
+
+    distinct = cells.drop_null().unique()
+    limits = pa.chunked_array([[nearest(str(cell)) for cell in distinct.to_pylist()]], pa.string())
+    return limits.take(pc.index_in(cells, distinct))
 
 
 def numbers_if_any(grid: Grid, at: int, options: ReadOptions) -> "Column | None":
@@ -95,8 +120,8 @@ def _from_text(grid: Grid, at: int, options: ReadOptions) -> Column:
     grid.refuse(
         pc.invert(matches(cells, _SPELLINGS[mark])),
         at,
-        f"is not a number with {mark!r} as its decimal mark; mend it, "
-        "or give --missing if it stands for an empty cell",
+        f"is not a number with {mark!r} as its decimal mark",
+        "read-number",
     )
     digits = pc.replace_substring_regex(cells, f"[{_GROUPING[mark]} ']|^\\+", "")
     plain = pc.replace_substring(digits, mark, ".")
@@ -145,6 +170,7 @@ def _decimal_mark(grid: Grid, at: int, cells: Column, doubtful: bool) -> str:
     grid.refuse(
         marked & point,
         at,
-        "may have decimals or thousands; name the decimal mark with --decimal . or --decimal ,",
+        "may have decimals or thousands",
+        "read-decimal",
     )
     return "."

@@ -10,13 +10,19 @@ class ReadOptions:
 
     separator: str | None = None
     encoding: str | None = None
+    """UTF-8 unless it is given."""
+    quoting: Literal["double", "backslash", "none"] | None = None
+    """How a quotation mark is written inside a quoted cell, or "none" if no cell is quoted."""
     sheet: str | None = None
     """A workbook's sheet, by name or by number from 1."""
+    hidden_rows: Literal["keep", "skip"] | None = None
     skip_rows: int | None = None
     """Rows above the header, or above the data where there is no header."""
     skip_footer: int | None = None
     """Rows of totals or notes below the data."""
     header: bool | None = None
+    header_rows: int | None = None
+    """How many rows the header has. The first gives the names."""
     names: tuple[str, ...] = ()
     """Column names, in place of the header's or for a file that has none."""
     decimal: Literal[".", ","] | None = None
@@ -26,15 +32,39 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     """Cell values that mean "empty"."""
     user_column: str | None = None
-    """Like the next two: a name from the header, or a number from 1."""
+    """Like the other columns: a name from the header, or a number from 1."""
     item_column: str | None = None
     rating_column: str | None = None
+    kind_column: str | None = None
+    count_column: str | None = None
+    time_column: str | None = None
+    id_column: str | None = None
+    title_column: str | None = None
+    user: str | None = None
+    """Whose rows these are, for a file that has no column of users."""
+    skip_incomplete: bool = False
+    """Leave out ratings and events that lack a user or an item."""
     unrated: float | None = None
     """The rating that means "not rated"."""
     wide: bool = False
     """A row for each user and a column for each item."""
 
+    def for_catalogue(self) -> "ReadOptions":
+        """Those that also apply to a catalogue that is read beside ratings or events."""
+        kept = ("encoding", "quoting", "hidden_rows", "id_column", "title_column")
+        return ReadOptions(**{name: getattr(self, name) for name in kept})
+
 
 AS_FOUND = ReadOptions()
-LAYOUT = ("separator", "encoding", "sheet", "skip_rows", "skip_footer", "header")
+LAYOUT = (
+    "separator",
+    "encoding",
+    "quoting",
+    "sheet",
+    "hidden_rows",
+    "skip_rows",
+    "skip_footer",
+    "header",
+    "header_rows",
+)
 """The options that say where the table is in one file, whatever it holds."""

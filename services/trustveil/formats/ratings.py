@@ -1,56 +1,24 @@
-"""Files of ratings, and of the pairs to predict."""
+"""Files of ratings."""
 
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.errors import InvalidInput
-from trustveil.formats.grid import Grid, all_match
-from trustveil.formats.ids import ITEM_NAMES, USER_NAMES, index_ids, named
-from trustveil.formats.layout import Expectation, plain_name
-from trustveil.formats.numerals import as_numbers, starts_with_numbers
+from trustveil.formats.columns import MOST_UNNAMED_COLUMNS, index_ids, locate, named
+from trustveil.formats.dates import as_seconds
+from trustveil.formats.grid import Grid
+from trustveil.formats.numerals import as_floats, starts_with_numbers
 from trustveil.formats.options import AS_FOUND, ReadOptions
-from trustveil.formats.reading import read_grid
+from trustveil.formats.pairs import PairRows, Pairs, read_interactions
+from trustveil.formats.pairs import read_pairs as read_pairs
+from trustveil.formats.summary import ReadSummary
 
-_RATING_NAMES = (
-    "rating",
-    "bookrating",
-    "stars",
-    "score",
-    "overall",
-    "grade",
-    "vote",
-    "value",
-    "bewertung",
-    "valoración",
-    "valutazione",
-)
-_TIME_NAMES = ("timestamp", "time", "date", "datetime", "ts", "createdat", "ratedat")
-_TIME = r"\d{9,13}|\d{4}-\d\d-\d\d.*"
-_EXPECTED = Expectation(
-    known_names=frozenset(USER_NAMES + ITEM_NAMES + _RATING_NAMES), several_columns=True
-)
-_MOST_UNNAMED_COLUMNS = 8
 _LARGEST_LIKELY_RATING = 100
 _JESTER_UNRATED = 99
-_PROBE_ROWS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Row k of the file is about `users[user_index[k]]` and `items[item_index[k]]`."""
-
-    users: list[str]
-    items: list[str]
-    user_index: Ints
-    item_index: Ints
-
-    def __len__(self) -> int:
-        return len(self.user_index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +26,8 @@ class Ratings(Pairs):
     values: Floats
     scale: Scale
     """The scale that was given, or else the one that the values span."""
+    times: Floats | None = None
+    """Seconds since 1970 in UTC, and NaN where a row has none."""
 
     def rows(self) -> Rows:
         """A row for each of `users`. Of a pair that is rated twice, the last wins."""
@@ -66,56 +36,73 @@ class Ratings(Pairs):
         )
 
 
-def read_pairs(path: Path, options: ReadOptions = AS_FOUND) -> Pairs:
-    """The file's users and items, in its order. Other columns are ignored."""
-    grid = read_grid(path, options, _EXPECTED)
-    if not len(grid):
-        raise InvalidInput(f"{path} has no pairs of user and item")
-    user_at, item_at = _positions(grid, options, ("user", "item"))
-    (users, user_index), (items, item_index) = index_ids(grid, user_at), index_ids(grid, item_at)
-    return Pairs(users, items, user_index, item_index)
-
-
 def read_ratings(
     path: Path, options: ReadOptions = AS_FOUND, scale: Scale | None = None
 ) -> Ratings:
-    """Every rating in the file, in its order. One bad row refuses them all."""
-    grid = read_grid(path, options, _EXPECTED)
-    if not len(grid):
-        raise InvalidInput(f"{path} has no ratings")
+    """The latest rating of each pair, in the file's order. One bad row refuses them all."""
+    grid = read_interactions(path, options, "ratings")
     if not grid.header and (counted := _read_counted(grid, options, scale)) is not None:
         return counted
     if not options.wide:
         return _read_long(grid, options, scale)
     if not grid.header and options.header is None:  # Item numbers, which look like ratings.
-        grid = read_grid(path, replace(options, header=True), _EXPECTED)
+        grid = read_interactions(path, replace(options, header=True), "ratings")
     cells = _cells(grid, options)
     return _from_wide(grid, cells, _rated(cells, options.unrated), index_ids(grid, 0), scale)
 
 
 def _read_long(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings:
-    user_at, item_at, rating_at = _positions(grid, options, ("user", "item", "rating"))
-    values = _floats(grid, rating_at, options)
+    at = locate(grid, options, ("user", "item", "rating"), ("time",))
+    rows = PairRows(grid, options, at)
+    values = as_floats(rows.grid, at["rating"], options)
     rated = _rated(values, options.unrated)
-    grid, values = grid.where(rated), values[rated]
-    grid.refuse(np.isnan(values), rating_at, "is not a rating; mend or delete the row")
-    faulty, cause = _implausible(grid, values, scale)
-    grid.refuse(faulty, rating_at, cause)
-    (users, user_index), (items, item_index) = index_ids(grid, user_at), index_ids(grid, item_at)
+    if options.user is not None:
+        # A person's export also lists what they have not rated. Goodreads writes 0 for that.
+        rated &= ~np.isnan(values) & ((values != 0) | (named(grid, ["myrating"]) != at["rating"]))
+    rows.keep(rated, "marked as not rated")
+    grid, values = rows.grid, values[rated]
+    grid.refuse(np.isnan(values), at["rating"], "is not a rating", "read-empty-rating")
+    faulty, cause, remedy = _implausible(grid, values, scale)
+    grid.refuse(faulty, at["rating"], cause, remedy)
+    users, items, user_index, item_index = rows.ids()
+    pairs = user_index.astype(np.int64) * len(items) + item_index
+    repeats = int((np.diff(np.sort(pairs)) == 0).sum())
+    try:
+        times = as_seconds(grid, at["time"], options) if "time" in at else None
+    except InvalidInput:
+        if repeats or options.time_column:
+            raise
+        times = None  # No rating depends on them.
+    if times is None:
+        rows.at.pop("time", None)
+    kept = _latest(pairs, times) if repeats else slice(None)
     return Ratings(
-        users, items, user_index, item_index, values.astype(np.float32), scale or _spanned(values)
+        users,
+        items,
+        user_index[kept],
+        item_index[kept],
+        values[kept].astype(np.float32),
+        scale or _spanned(values),
+        None if times is None else times[kept],
+        summary=rows.summary({"replaced by a later rating of the same item": repeats}),
     )
+
+
+def _latest(pairs: Ints, times: Floats | None) -> Ints:
+    """The row of each pair that has the latest time or, among equal times, comes last."""
+    order = np.lexsort([pairs] if times is None else [np.nan_to_num(times, nan=-np.inf), pairs])
+    return np.sort(order[np.append(np.diff(pairs[order]) != 0, True)])
 
 
 def _read_counted(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings | None:
     """Jester's layout, if it is that: a row a user, led by the number of items they rated."""
-    if len(grid.names) <= _MOST_UNNAMED_COLUMNS or options.rating_column:
+    if len(grid.names) <= MOST_UNNAMED_COLUMNS or options.rating_column:
         return None
     if not all(map(starts_with_numbers, grid.columns)):
         return None
     cells = _cells(grid, options)
     rated = _rated(cells, _JESTER_UNRATED if options.unrated is None else options.unrated)
-    miscounted = _floats(grid, 0, options) != (rated & ~np.isnan(cells)).sum(axis=1)
+    miscounted = as_floats(grid, 0, options) != (rated & ~np.isnan(cells)).sum(axis=1)
     if miscounted.mean() > 0.1:
         return None
     grid.refuse(miscounted, 0, "is not the number of ratings in its row")
@@ -125,8 +112,8 @@ def _read_counted(grid: Grid, options: ReadOptions, scale: Scale | None) -> Rati
 
 def _cells(grid: Grid, options: ReadOptions) -> Floats:
     if len(grid.names) < 2:
-        raise InvalidInput(f"{grid.path} has one column only; give --separator")
-    return np.column_stack([_floats(grid, at, options) for at in range(1, len(grid.names))])
+        raise InvalidInput(f"{grid.path} has one column only", "read-separator")
+    return np.column_stack([as_floats(grid, at, options) for at in range(1, len(grid.names))])
 
 
 def _from_wide(
@@ -136,9 +123,10 @@ def _from_wide(
     rated = rated & ~np.isnan(cells)
     rows, item_index = np.nonzero(rated)
     values = cells[rated]
-    faulty, cause = _implausible(grid, values, scale)
+    faulty, cause, remedy = _implausible(grid, values, scale)
     if faulty.any():
-        raise grid.fault(int(rows[faulty.argmax()]), int(item_index[faulty.argmax()]) + 1, cause)
+        first = faulty.argmax()
+        raise grid.fault(int(rows[first]), int(item_index[first]) + 1, cause, remedy)
     items = grid.names[1:] if grid.header else map(str, range(1, len(grid.names)))
     return Ratings(
         users,
@@ -147,55 +135,8 @@ def _from_wide(
         item_index.astype(np.int32),
         values.astype(np.float32),
         scale or _spanned(values),
+        summary=ReadSummary(grid.path, len(grid), {"items": f"{cells.shape[1]:,} columns"}),
     )
-
-
-def _positions(grid: Grid, options: ReadOptions, roles: tuple[str, ...]) -> list[int]:
-    """Each role's column: as told, or by its name, or by its place if that leaves no doubt."""
-    told = {"user": options.user_column, "item": options.item_column}
-    told["rating"] = options.rating_column
-    names = {"user": USER_NAMES, "item": ITEM_NAMES, "rating": _RATING_NAMES}
-    found = {
-        role: grid.position(choice, f"--{role}-column")
-        for role in roles
-        if (choice := told[role]) is not None
-    }
-    if len(set(found.values())) < len(found):
-        raise InvalidInput(f"{grid.path}: one column is named for two of {', '.join(roles)}")
-    for role in names:
-        at = named(grid, names[role])
-        if at is not None and at not in found.values():
-            found.setdefault(role, at)
-    free = [
-        at for at in range(len(grid.names)) if at not in found.values() and not _is_time(grid, at)
-    ]
-    lacking = [role for role in roles if role not in found]
-    # Columns to spare leave doubt unless they follow the usual order, and have no names to go by.
-    spare = len(free) > len(lacking) and (
-        free[: len(lacking)] != [roles.index(role) for role in lacking]
-        or ("rating" in lacking and (grid.header or len(grid.names) > _MOST_UNNAMED_COLUMNS))
-    )
-    if len(free) < len(lacking) or (spare and lacking):
-        role = lacking[-1]
-        raise InvalidInput(
-            f"{grid.path}: cannot tell which column holds the {role}; it has {grid.listing()}. "
-            f"Give --{role}-column, or --separator if the columns are not split"
-            + (", or --wide if each column is an item" if "rating" in roles else "")
-        )
-    found |= zip(lacking, free, strict=False)
-    return [found[role] for role in roles]
-
-
-def _is_time(grid: Grid, at: int) -> bool:
-    """Whether a column is named like a time or, coming after the usual three, looks like one."""
-    if plain_name(grid.names[at]) in _TIME_NAMES:
-        return True
-    return at > 2 and all_match(grid.columns[at][:_PROBE_ROWS].cast(pa.string()), _TIME)
-
-
-def _floats(grid: Grid, at: int, options: ReadOptions) -> Floats:
-    numbers = as_numbers(grid, at, options).cast(pa.float64(), safe=False)
-    return np.asarray(numbers.to_numpy(), np.float64)
 
 
 def _rated(values: Floats, unrated: float | None) -> Bools:
@@ -204,17 +145,19 @@ def _rated(values: Floats, unrated: float | None) -> Bools:
     return np.not_equal(values, math.nan if unrated is None else unrated)
 
 
-def _implausible(grid: Grid, values: Floats, scale: Scale | None) -> tuple[Bools, str]:
-    """The values that cannot be ratings, and why."""
+def _implausible(grid: Grid, values: Floats, scale: Scale | None) -> tuple[Bools, str, str]:
+    """The values that cannot be ratings, why, and the remedy."""
     if not len(values):
         raise InvalidInput(f"{grid.path} has no ratings: every cell is marked as unrated")
-    cures = "give --unrated if it means 'not rated', or --rating-column if this is the wrong column"
     if scale is not None:
-        widening = "If the scale is too narrow, widen it with --scale in `catalogue add`"
-        return scale.excludes(values), f"is outside the rating scale, {scale}; {cures}. {widening}"
+        return scale.excludes(values), f"is outside the rating scale, {scale}", "read-off-scale"
     usual = _usual_range(values)
     outside = (values < usual.low) | (values > usual.high)
-    return outside, f"does not look like a rating; {cures}, or --scale if it is one"
+    zeros, next_worst = values == 0, (values > 0) & (values <= max(1, usual.high / 5))
+    if usual.low == 0 and usual.high > 1 and zeros.sum() > max(3 * next_worst.sum(), 4):
+        share = f"{zeros.mean():.0%} of the ratings are 0, far more than the next worst"
+        return zeros, f"may mean 'not rated': {share}", f"read-zeros {usual.high:g}"
+    return outside, "does not look like a rating", "read-implausible"
 
 
 def _usual_range(values: Floats) -> Scale:

@@ -1,5 +1,6 @@
 """The one way in for a file of rows and columns, whatever its format."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,25 +13,37 @@ from trustveil.arrays.parallel import on_all_cores
 from trustveil.arrays.rows import Bools
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.formats.delimited import read_delimited
-from trustveil.formats.grid import Column, Grid, arrow_buffer, blank, flags, is_text
+from trustveil.formats.grid import Column, Grid, arrow_buffer, blank, flags, is_text, require_shape
 from trustveil.formats.layout import Expectation
 from trustveil.formats.options import ReadOptions
-from trustveil.formats.text import decode, read_bytes, require_size
+from trustveil.formats.text import decode, read_bytes
+from trustveil.formats.typed import read_json, read_labelled, read_parquet
 
-MAX_ROWS = 50_000_000
-MAX_COLUMNS = 20_000
+MAX_CELL_CHARACTERS = 1_000_000
 
+_JSON = re.compile(r'\s*\[?\s*\{\s*"[^"\n]*"\s*:')
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET_SIGNATURE = b"PAR1"
 
 
 def read_grid(path: Path, options: ReadOptions, expected: Expectation) -> Grid:
     """The file's cells, less titles, blank rows and nameless blank columns. It may have no rows."""
+    if options.header_rows:
+        options = replace(options, header=True)
     try:
         grid = _read_format(path, options, expected)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InvalidInput(f"{path} cannot be read as a table: {error}") from None
-    _require_shape(path, len(grid), len(grid.columns))
+    require_shape(path, len(grid), len(grid.columns))
+    for at, cells in enumerate(grid.columns):
+        if is_text(cells) and (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_CHARACTERS:
+            long = flags(pc.greater(pc.utf8_length(cells), pa.scalar(MAX_CELL_CHARACTERS)))
+            if long.any():
+                raise LimitExceeded(
+                    f"{grid.place(int(long.argmax()))}, column {at + 1}: the cell is beyond the "
+                    f"limit of {MAX_CELL_CHARACTERS:,} characters"
+                )
+    grid = grid.where(np.arange(1, len(grid) + 1) >= (options.header_rows or 1))
     columns = on_all_cores(lambda column: _trimmed(column, options.missing), grid.columns)
     used = [
         at for at, column in enumerate(columns) if grid.names[at] or column.null_count < len(column)
@@ -39,7 +52,9 @@ def read_grid(path: Path, options: ReadOptions, expected: Expectation) -> Grid:
     kept = used if grid.header else list(range(max(used, default=-1) + 1))
     names = options.names or [grid.names[at] for at in kept]
     if len(names) != len(kept):
-        raise InvalidInput(f"{path} has {len(kept)} columns, but --names gives {len(names)}")
+        raise InvalidInput(
+            f"{path} has {len(kept)} columns, but {len(names)} names are given", "read-names"
+        )
     quoted = np.zeros(len(grid), np.bool_)
     if grid.separator and len(grid.columns) == len(kept) == 1:
         quoted = flags(pc.equal(grid.columns[0], pa.scalar("")))
@@ -54,54 +69,22 @@ def read_grid(path: Path, options: ReadOptions, expected: Expectation) -> Grid:
 
 def _read_format(path: Path, options: ReadOptions, expected: Expectation) -> Grid:
     if path.suffix.lower() == ".parquet" and path.is_file():
-        return _read_parquet(pa.OSFile(str(path), "rb"), path)
+        return read_parquet(pa.OSFile(str(path), "rb"), path)
     content = read_bytes(path)
     if content.startswith(_PARQUET_SIGNATURE) and b"\0" in content[-8:]:
-        return _read_parquet(pa.BufferReader(arrow_buffer(content)), path)
+        return read_parquet(pa.BufferReader(arrow_buffer(content)), path)
     if content.startswith(_WORKBOOK_SIGNATURES):
         from trustveil.formats.workbooks import read_workbook
 
         return read_workbook(content, path, options, expected)
-    text = decode(content, path, options.encoding)
+    stata = ".dta" in (suffix.lower() for suffix in path.suffixes)
+    if stata or content.startswith((b"$FL2", b"$FL3")):
+        return read_labelled(content, path, options.encoding, stata)
+    text = decode(content, path, options.encoding, "read-encoding")
     del content
+    if _JSON.match(text):
+        return read_json(text, path)
     return read_delimited(text, path, options, expected)
-
-
-def _read_parquet(source: pa.NativeFile, path: Path) -> Grid:
-    from pyarrow import parquet
-
-    file = parquet.ParquetFile(source, pre_buffer=False)
-    metadata = file.metadata
-    _require_shape(path, metadata.num_rows, metadata.num_columns)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    require_size(path, sum(group.total_byte_size for group in groups))
-    # pandas stores a frame's row numbers under such names.
-    table = file.read([name for name in file.schema_arrow.names if "__index_level_" not in name])
-    for field in table.schema:
-        if pa.types.is_nested(field.type):
-            raise InvalidInput(f"{path}, column {field.name}: {field.type} is not a single value")
-    columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        try:
-            columns.append(_plain(column))
-        except pa.ArrowInvalid:
-            raise InvalidInput(f"{path}, column {name}: it holds bytes that are not text") from None
-    names = [name.strip() for name in table.column_names]
-    return Grid(path, names, columns, np.arange(len(table)) + 1, header=True)
-
-
-def _plain(column: Column) -> Column:
-    if pa.types.is_dictionary(column.type):
-        return _plain(column.cast(column.type.value_type))
-    if column.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.null()):
-        return column.cast(pa.string())
-    return blank(column, pc.is_nan(column)) if pa.types.is_floating(column.type) else column
-
-
-def _require_shape(path: Path, rows: int, columns: int) -> None:
-    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
-        if count > limit:
-            raise LimitExceeded(f"{path} has {count:,} {what}; the limit is {limit:,}")
 
 
 def _trimmed(column: Column, missing: Sequence[str]) -> Column:

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from trustveil.arrays.parallel import on_all_cores
 from trustveil.errors import InvalidInput
 from trustveil.formats.annotations import refuse_footer, refuse_units
-from trustveil.formats.dates import dates_if_any
+from trustveil.formats.dates import dates_if_any, dates_in_format
 from trustveil.formats.grid import Column, Grid, blank, is_text
 from trustveil.formats.layout import Expectation
-from trustveil.formats.numerals import as_numbers, numbers_if_any
+from trustveil.formats.numerals import as_numbers, at_limits, numbers_if_any
 from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.formats.reading import read_grid
 
@@ -24,21 +24,27 @@ def read_table(
     numbers: Collection[str] = (),
     text: Collection[str] = (),
     missing: Mapping[str, Collection[str]] | None = None,
+    date_formats: Mapping[str, str] | None = None,
+    censored: Collection[str] = (),
 ) -> pa.Table:
     """A table in which an empty cell is null.
 
     The columns named in `numbers` must hold numbers, and those in `text` stay as they are written.
     Any other becomes numbers or dates if every one of its cells is one. `missing` gives the
-    words, in any case, that stand for an empty cell in one column.
+    words, in any case, that stand for an empty cell in one column. `date_formats` gives a column's
+    own `strptime` format. In a `censored` column, a cell such as >89 is read as its limit.
     """
-    grid = _without_markers(read_grid(path, options, Expectation()), missing or {})
+    grid = _prepared(read_grid(path, options, Expectation()), missing or {}, censored)
     if not len(grid):
         raise InvalidInput(f"{path} has no rows of data")
     refuse_units(grid, options)
     refuse_footer(grid, options)
     numeric, textual = ({grid.find(name) for name in names} for names in (numbers, text))
+    spellings = {grid.find(name): spelling for name, spelling in (date_formats or {}).items()}
 
     def interpret(at: int) -> Column:
+        if at in spellings:
+            return dates_in_format(grid, at, spellings[at])
         if at in numeric:
             return as_numbers(grid, at, options)
         if at in textual or not is_text(grid.columns[at]):
@@ -57,10 +63,15 @@ def read_hierarchy(path: Path, options: ReadOptions = AS_FOUND) -> list[list[str
     return grid.text_rows(0, len(grid))
 
 
-def _without_markers(grid: Grid, missing: Mapping[str, Collection[str]]) -> Grid:
+def _prepared(
+    grid: Grid, missing: Mapping[str, Collection[str]], censored: Collection[str]
+) -> Grid:
     columns = list(grid.columns)
     for name, markers in missing.items():
         if markers and (at := grid.find(name)) is not None and is_text(columns[at]):
             marked = pa.array([marker.strip().lower() for marker in markers])
             columns[at] = blank(columns[at], pc.is_in(pc.utf8_lower(columns[at]), marked))
+    for name in censored:
+        if (at := grid.find(name)) is not None and is_text(columns[at]):
+            columns[at] = at_limits(columns[at])
     return replace(grid, columns=columns)

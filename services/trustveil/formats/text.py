@@ -5,6 +5,8 @@ import lzma
 import tomllib
 import zipfile
 import zlib
+from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,8 +18,7 @@ MAX_BYTES = 2_000_000_000
 MAX_TEXT_BYTES = 16_000_000
 """For policies, settings and other files that people type."""
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-"""Among any more, short files are guessed wrong."""
+_CHUNK_BYTES = 1 << 24
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -28,7 +29,9 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
         if suffix == ".zip":
             return _only_member(path, limit)
         with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
-            content = stream.read(limit + 1)
+            # One read up to the limit would reserve that much memory, however small the file.
+            chunks = iter(partial(stream.read, _CHUNK_BYTES), b"")
+            content = b"".join(islice(chunks, limit // _CHUNK_BYTES + 1))
     except FileNotFoundError:
         raise NotFound(f"{path}: no such file") from None
     except (
@@ -63,23 +66,22 @@ def _only_member(path: Path, limit: int) -> bytes:
         return archive.read(members[0])
 
 
-def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
-    """Text with composed accents, plain spaces and "\\n" line ends."""
-    import chardet
-
-    name = (
-        encoding
-        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
-    )
+def decode(content: bytes, path: Path, encoding: str | None = None, remedy: str = "") -> str:
+    """Text with composed accents, plain spaces and "\\n" line ends (R22)."""
+    name = encoding or "UTF-8"
     try:
-        text = content.decode(name or "utf-8")
-    except (UnicodeError, LookupError):
+        text = content.decode(name)
+    except LookupError:
+        raise InvalidInput(f"{name!r} is not the name of an encoding", remedy) from None
+    except UnicodeDecodeError as error:
+        line = len(f"{content[: error.start].decode(name, 'replace')}.".splitlines())
         raise InvalidInput(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; "
-            "save it as UTF-8, or name its encoding with --encoding"
+            f"{path}, line {line}: the byte 0x{content[error.start]:02X} is not text in {name}"
+            + ("" if remedy else "; save the file as UTF-8"),
+            remedy,
         ) from None
+    if "\0" in text[:8]:
+        raise InvalidInput(f"{path}, line 1: a zero byte is not text in {name}", remedy)
     text = plain_text(text.removeprefix("\N{BYTE ORDER MARK}"))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

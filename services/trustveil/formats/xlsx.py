@@ -73,7 +73,9 @@ def _for_workbook(column: Column, sheet: Any) -> tuple[Column, Callable[..., int
     if pa.types.is_timestamp(kind) and kind.tz is None and low and low.year > 1900:
         return column, sheet.write_datetime, "yyyy-mm-dd hh:mm:ss"
     text: Column = column.cast(pa.string())
-    if (pc.max(pc.utf8_length(text)).as_py() or 0) > WORKBOOK_CELL_CHARACTERS:
+    # A workbook counts in UTF-16, in which an emoji is two characters.
+    wide = pc.count_substring_regex(text, r"[^\x00-\x{FFFF}]")
+    if (pc.max(pc.add(pc.utf8_length(text), wide)).as_py() or 0) > WORKBOOK_CELL_CHARACTERS:
         raise LimitExceeded(
             f"a workbook's cell holds {WORKBOOK_CELL_CHARACTERS:,} characters, and this table has "
             "a longer one; write .csv or .parquet"

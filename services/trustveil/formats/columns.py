@@ -1,0 +1,173 @@
+"""Which column holds the users, the items and the rest, and the ids in such a column."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustveil.arrays.rows import Ints
+from trustveil.common.validation import MAX_ID_LENGTH
+from trustveil.errors import InvalidInput
+from trustveil.formats.grid import Column, Grid, Marks, all_match, matches
+from trustveil.formats.layout import Expectation, plain_name
+from trustveil.formats.numerals import starts_with_numbers
+from trustveil.formats.options import ReadOptions
+
+
+def _each(nouns: str, *endings: str) -> tuple[str, ...]:
+    return tuple(noun + ending for ending in endings or ("",) for noun in nouns.split())
+
+
+_USERS = (
+    "user customer member reader reviewer patron client account person visitor borrower buyer "
+    "player listener student kunde benutzer nutzer utilisateur usuario cliente utente gebruiker "
+    "klant"
+)
+_ITEMS = (
+    "item movie film book product joke song track article game business artist album video anime "
+    "recipe course app artikel produkt buch produit livre producto produto prodotto libro"
+)
+_ID = ("id", "", "no", "nr", "number", "code")
+ITEM_IDS = (*_each(_ITEMS, "id"), *_each("iid isbn asin sku stockcode const tconst letterboxduri"))
+NAMES = {
+    "user": (*_each(_USERS, *_ID), "uid", "username"),
+    "item": (*ITEM_IDS, *_each(_ITEMS, *_ID, "title", "name"), "title"),
+    "rating": (
+        *_each("my your user book movie star", "rating"),
+        *_each("rating stars score overall grade vote value bewertung valoración valutazione"),
+    ),
+    "time": (
+        *_each("timestamp time datetime ts eventtime unixreviewtime createdat ratedat daterated"),
+        *_each("event order invoice review purchase loan watched", "date"),
+        *_each("date dateread"),
+    ),
+    "kind": _each("kind eventtype event feedbacktype action behavior behaviour interaction type"),
+    "count": _each("count plays playcount quantity qty weight hours playtime clicks views"),
+    "title": (
+        *_each("title primarytitle"),
+        *_each(_ITEMS, "title", "name"),
+        *_each(f"name label titel titre título titolo {_ITEMS} description"),
+    ),
+}
+"""Plain names for each purpose, the likeliest first."""
+INTERACTIONS = Expectation(
+    known_names=frozenset(NAMES["user"] + NAMES["item"] + NAMES["rating"]), several_columns=True
+)
+MOST_UNNAMED_COLUMNS = 8
+
+_OTHER_ID = re.compile(
+    r"(?!order|session|rating|review|event|transaction|invoice|loan|row|u?uid|guid|val).+id"
+)
+_EPOCH = r"\d{9,13}|\d{16}"
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ].*)?"
+_PROBE_ROWS = 200
+_MOST_KINDS = 12
+
+
+def named(grid: Grid, names: Sequence[str], taken: Sequence[int] = ()) -> int | None:
+    """The column that has the first of these plain names."""
+    own = {plain_name(name): at for at, name in enumerate(grid.names) if at not in taken}
+    return next((own[name] for name in names if name in own), None)
+
+
+def locate(
+    grid: Grid, options: ReadOptions, needed: Sequence[str], optional: Sequence[str] = ()
+) -> dict[str, int]:
+    """Each purpose's column: as told, by its name or, only where there is no header, by place."""
+    if options.user is not None:
+        needed = [purpose for purpose in needed if purpose != "user"]
+        if options.user_column or named(grid, NAMES["user"]) is not None:
+            raise InvalidInput(f"{grid.path} names its own users", "read-own-users")
+    purposes = (*needed, *optional)
+    found = {
+        purpose: grid.position(choice, purpose)
+        for purpose in purposes
+        if (choice := getattr(options, f"{purpose}_column")) is not None
+    }
+    if len(set(found.values())) < len(found):
+        raise InvalidInput(f"{grid.path}: one column is named for two of {', '.join(found)}")
+    (_add_named if grid.header else _add_placed)(grid, found, purposes, needed)
+    for purpose in needed:
+        if purpose not in found:
+            raise InvalidInput(
+                f"{grid.path}: cannot tell which column holds the {purpose}; "
+                f"it has {grid.listing()}",
+                "read-separator" if len(grid.names) == 1 else f"read-no-{purpose}",
+            )
+    return {purpose: found[purpose] for purpose in purposes if purpose in found}
+
+
+def _add_named(
+    grid: Grid, found: dict[str, int], purposes: Sequence[str], needed: Sequence[str]
+) -> None:
+    for purpose in purposes:
+        if (at := named(grid, NAMES[purpose], list(found.values()))) is not None:
+            found.setdefault(purpose, at)
+    other_ids = [
+        at
+        for at, name in enumerate(grid.names)
+        if at not in found.values() and _OTHER_ID.fullmatch(plain_name(name))
+    ]
+    if len(other_ids) == 1 and "user" in found:
+        found.setdefault("item", other_ids[0])
+
+
+def _add_placed(
+    grid: Grid, found: dict[str, int], purposes: Sequence[str], needed: Sequence[str]
+) -> None:
+    heads = {
+        at: column[:_PROBE_ROWS].cast(pa.string())
+        for at, column in enumerate(grid.columns)
+        if at not in found.values()
+    }
+    # Among the first two columns, a long number is an id.
+    times = [at for at in heads if all_match(heads[at], _ISO_DATE + f"|{_EPOCH}" * (at > 1))]
+    free = [at for at in heads if at not in times]
+    for purpose in needed:
+        if purpose not in found and free:
+            found[purpose] = free.pop(0)
+            if purpose == "rating" and (
+                len(grid.names) > MOST_UNNAMED_COLUMNS
+                or not any(starts_with_numbers(heads[found[purpose]][row:][:1]) for row in range(3))
+            ):
+                del found[purpose]
+    kinds = [
+        at
+        for at in free
+        if all_match(heads[at], r"\pL[\pL_ -]*") and len(heads[at].unique()) <= _MOST_KINDS
+    ]
+    for purpose, candidates in (("time", times), ("kind", kinds)):
+        if purpose in purposes and candidates:
+            found.setdefault(purpose, candidates[0])
+
+
+def index_ids(grid: Grid, at: int) -> tuple[list[str], Ints]:
+    """A column's distinct ids in order of appearance, and each row's place among them."""
+    cells = grid.columns[at]
+    if cells.null_count:
+        grid.refuse(cells.is_null(), at, "is where an id should be", "read-incomplete")
+    encoded = as_ids(cells).combine_chunks().dictionary_encode()
+    distinct: Column = pa.chunked_array([encoded.dictionary])
+    index = np.asarray(encoded.indices.to_numpy(), np.int32)
+    faults: list[tuple[Marks, str]] = [
+        (matches(distinct, r"(?s).*[\x00-\x1f].*"), "is an id with a control character in it"),
+        (matches(distinct, r"\d(\.\d+)?[Ee]\+[1-9]\d"), "is an id that a spreadsheet has rounded"),
+        (
+            pc.greater(pc.utf8_length(distinct), pa.scalar(MAX_ID_LENGTH)),
+            f"is an id of more than {MAX_ID_LENGTH} characters",
+        ),
+    ]
+    for faulty, cause in faults:
+        if pc.any(faulty).as_py():
+            grid.refuse(faulty.take(index), at, cause)
+    return [str(name) for name in distinct.to_pylist()], index
+
+
+def as_ids(cells: Column) -> Column:
+    if pa.types.is_floating(cells.type) and pc.all(pc.equal(pc.floor(cells), cells)).as_py():
+        cells = cells.cast(pa.int64(), safe=False)
+    cells = cells.cast(pa.string())
+    # pandas and spreadsheets write whole numbers so once they have taken them for fractions.
+    return pc.utf8_slice_codeunits(cells, 0, -2) if all_match(cells, r"\d+\.0") else cells

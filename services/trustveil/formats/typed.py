@@ -1,0 +1,114 @@
+"""Formats that name their columns and mark their own cells: Parquet, JSON Lines, SPSS and Stata."""
+
+import json
+import re
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustveil.errors import InvalidInput
+from trustveil.formats.grid import Column, Grid, blank, require_shape, text_column
+from trustveil.formats.text import require_size
+
+_NO_ANSWER = re.compile(r"(?i)refus|(don.?t|do not) know|no answer|not (appl|asked|answ)|missing")
+
+
+def read_parquet(source: pa.NativeFile, path: Path) -> Grid:
+    from pyarrow import parquet
+
+    # Spark's timestamps run to the year 9999, which nanoseconds cannot hold.
+    file = parquet.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us")
+    metadata = file.metadata
+    require_shape(path, metadata.num_rows, metadata.num_columns)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    require_size(path, sum(group.total_byte_size for group in groups))
+    # pandas stores a frame's row numbers under such names.
+    table = file.read([name for name in file.schema_arrow.names if "__index_level_" not in name])
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns.append(_plain(column))
+        except pa.ArrowInvalid:
+            raise InvalidInput(f"{path}, column {name}: it holds bytes that are not text") from None
+    names = [name.strip() for name in table.column_names]
+    return Grid(path, names, columns, np.arange(len(table)) + 1, header=True)
+
+
+def read_json(text: str, path: Path) -> Grid:
+    """An object on each line, or one array of objects. Numbers keep their digits, as in CSV."""
+    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+    array = re.match(r"\s*\[", text)
+    records: dict[int, Any] = {}
+    for number, line in enumerate([text] if array else text.split("\n"), 1):
+        try:
+            if line.strip():
+                records[number] = decode(line)
+        except (json.JSONDecodeError, RecursionError) as error:
+            number += getattr(error, "lineno", 1) - 1
+            cause = getattr(error, "msg", "it is nested too deeply")
+            raise InvalidInput(f"{path}, line {number} is not valid JSON: {cause}") from None
+    records = dict(enumerate(records[1], 1)) if array else records
+    names: dict[str, Any] = {}
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InvalidInput(f"{path}, row {number} is not a JSON object")
+        names |= record
+    require_shape(path, len(records), len(names))
+    columns = [text_column([_text(row.get(name)) for row in records.values()]) for name in names]
+    return Grid(path, list(names), columns, np.array(list(records)), header=True)
+
+
+def read_labelled(content: bytes, path: Path, encoding: str | None, stata: bool) -> Grid:
+    """An SPSS or Stata file, with labels in place of codes, and missing codes as empty cells."""
+    import pyreadstat
+
+    read = pyreadstat.read_dta if stata else pyreadstat.read_sav
+    try:
+        cells, about = read(BytesIO(content), output_format="dict", encoding=encoding)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+        raise InvalidInput(
+            f"{path} cannot be read as {'a Stata' if stata else 'an SPSS'} file: {error}",
+            "read-encoding" if "encoding" in str(error) else "",
+        ) from None
+    columns = [_labelled(cells[name], about.variable_value_labels.get(name, {})) for name in cells]
+    rows = len(columns[0]) if columns else 0
+    return Grid(path, list(cells), columns, np.arange(rows) + 1, header=True)
+
+
+def _labelled(cells: list[Any], labels: dict[Any, str]) -> Column:
+    """Labels if every value has one. A quantity with a few labelled values stays a quantity."""
+    if labels and labels.keys() >= set(cells) - {None, ""}:
+        return text_column([labels.get(cell) for cell in cells])
+    unanswered = {code for code, label in labels.items() if _NO_ANSWER.search(label)}
+    column = _plain(pa.chunked_array([[None if cell in unanswered else cell for cell in cells]]))
+    if pa.types.is_floating(column.type):
+        numbers = column.drop_null().to_numpy()
+        if ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all():
+            return column.cast(pa.int64())
+    return column
+
+
+def _plain(column: Column) -> Column:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type))
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return text_column(list(map(_text, column.to_pylist())))
+    if re.search("string|binary|null", str(kind)):
+        return column.cast(pa.string())
+    return blank(column, pc.is_nan(column)) if pa.types.is_floating(kind) else column
+
+
+def _text(value: object) -> str | None:
+    """A list's values are joined as an attribute's are."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return "|".join(filter(None, map(_text, value)))
+    if isinstance(value, dict | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
