@@ -16,8 +16,9 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from pyarrow import parquet
 
 from tests.support.files import EXPORTS, refused, saved
+from trustveil.arrays.interactions import NO_TIME
 from trustveil.errors import LimitExceeded, TrustveilError
-from trustveil.formats.catalogue import read_items
+from trustveil.formats.catalogue import read_items, read_stock
 from trustveil.formats.events import read_events
 from trustveil.formats.options import ReadOptions
 from trustveil.formats.ratings import read_ratings
@@ -30,7 +31,7 @@ from trustveil.formats.writing import write_table
 @pytest.mark.parametrize(
     ("content", "encoding", "line"),
     [
-        ("city,n\nOslo,1\nМосква,2\n", "cp1251", 3),
+        ("city,n\nOslo,1\n" + "Москва" + ",2\n", "cp1251", 3),
         ("city,n\r\nOslo,1\r\nJosé,2\r\n", "cp1252", 3),
         ("city,n\nOslo,1\nMünchen,2\n", "utf-16", 1),
         ("city,n\nOslo,1\nRome,2\n", "utf-16-le", 1),
@@ -138,6 +139,14 @@ def test_ratings_and_events_are_no_catalogue(tmp_path, name):
         read_items(saved(tmp_path, name) if "\n" in name else EXPORTS / name)
 
 
+def test_an_item_in_stock_may_have_several_aliases(tmp_path):
+    content = "alias,item\nx,1\ny,1\n,2\n"
+    stock = read_stock(saved(tmp_path, content))
+    assert (stock.ids, stock.aliases) == (["1", "2"], {"x": "1", "y": "1"})
+    with refused("line 5.*'x' is already the alias"):
+        read_stock(saved(tmp_path, content + "x,2\n"))
+
+
 def test_the_latest_rating_wins_and_the_counts_are_true():
     ratings = read_ratings(EXPORTS / "rerated_newest_first.csv")
     assert ratings.values.tolist() == [1, 4, 3, 2]
@@ -167,7 +176,7 @@ def test_a_file_with_no_rating_is_events(tmp_path, name, events, kinds):
     with refused("--events"):
         read_ratings(path)
     found = read_events(path)
-    assert (len(found), set(found.kinds)) == (events, kinds)
+    assert (len(found), set(found.kinds) - {""}) == (events, kinds)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +189,7 @@ def test_a_file_with_no_rating_is_events(tmp_path, name, events, kinds):
 def test_an_events_time_is_one_instant_however_it_is_written(tmp_path, moment):
     events = read_events(saved(tmp_path, f"user,item,time\nann,up,{moment}\nbob,up,\n"))
     assert events.times[0] == datetime(2023, 11, 15, tzinfo=UTC).timestamp()
-    assert events.times[1] != events.times[1]
+    assert events.times[1] == NO_TIME
 
 
 def test_orders_with_guests_and_returns(tmp_path):
@@ -229,7 +238,7 @@ def test_json(tmp_path):
 def test_spss_and_stata_give_labels_and_no_missing_codes(tmp_path, suffix):
     path, spss = tmp_path / f"survey.{suffix}", suffix == "sav"
     frame = pd.DataFrame({"sex": [1, 2, 1], "drinks": [3, 777, 2]})
-    frame["pay"] = [1.5, -9, 2] if spss else [1.5, "a", 2]
+    frame["pay"] = [1.5, -9, 2] if spss else [1.5, "a", 2.0]
     labels = {"sex": {1: "männlich", 2: "weiblich"}, "drinks": {777: "Refused"}}
     missing = {"missing_ranges": {"pay": [-9]}} if spss else {"missing_user_values": {"pay": ["a"]}}
     getattr(pyreadstat, f"write_{suffix}")(frame, path, variable_value_labels=labels, **missing)

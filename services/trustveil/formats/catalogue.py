@@ -16,12 +16,12 @@ from trustveil.formats.grid import Column, Grid, all_match, flags, matches
 from trustveil.formats.layout import Expectation, plain_name
 from trustveil.formats.numerals import as_floats
 from trustveil.formats.options import AS_FOUND, ReadOptions
-from trustveil.formats.pairs import Pairs, refuse_swapped
+from trustveil.formats.pairs import FilePairs, refuse_swapped
 from trustveil.formats.reading import read_grid
 from trustveil.formats.summary import ReadSummary
 
 _ID_NAMES = ("id", *NAMES["item"], "code", "key")
-_EXPECTED = Expectation(known_names=frozenset((*_ID_NAMES, *NAMES["title"], "popularity")))
+_EXPECTED = Expectation(known_names=frozenset((*_ID_NAMES, *NAMES["title"], "popularity", "alias")))
 _WORDS = r".*(\pL.* .*|\pL{3}(\PN.*)?)|.* .*\pL.*|\PN+"
 
 
@@ -36,19 +36,42 @@ class Items:
     """0 for an item that has none."""
     attributes: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
     summary: ReadSummary | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+    """In a member's stock, the item that each of its own ids stands for."""
 
 
 def read_items(
     path: Path,
     options: ReadOptions = AS_FOUND,
     attributes: Sequence[str] = (),
-    used_in: Pairs | None = None,
+    used_in: FilePairs | None = None,
 ) -> Items:
     """A repeated id's last row wins. `used_in` settles which of several ids is the one in use.
 
     Each of `attributes` is a column, or NAME=COLUMN to call it something else.
     """
+    return _items(read_grid(path, options, _EXPECTED), options, attributes, used_in)
+
+
+def read_stock(
+    path: Path, options: ReadOptions = AS_FOUND, attributes: Sequence[str] = ()
+) -> Items:
+    """As `read_items`. An item may have several rows, each with another `alias`."""
     grid = read_grid(path, options, _EXPECTED)
+    items = _items(grid, options, attributes, None)
+    if (at := named(grid, ["alias"])) is not None:
+        grid = grid.where(flags(grid.columns[at].is_valid()))
+        ids, aliases = (as_ids(grid.columns[c]) for c in (_id_position(grid, options, None), at))
+        for row, (alias, item) in enumerate(zip(aliases.to_pylist(), ids.to_pylist(), strict=True)):
+            if items.aliases.setdefault(str(alias), str(item)) != item:
+                raise grid.fault(row, at, "is already the alias of another item")
+    return items
+
+
+def _items(
+    grid: Grid, options: ReadOptions, attributes: Sequence[str], used_in: FilePairs | None
+) -> Items:
+    path = grid.path
     if not len(grid):
         raise InvalidInput(f"{path} lists no items")
     refuse_footer(grid, options, notes=False)
@@ -88,7 +111,7 @@ def split_values(cell: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, cell.split("|")))))
 
 
-def _id_position(grid: Grid, options: ReadOptions, used_in: Pairs | None) -> int:
+def _id_position(grid: Grid, options: ReadOptions, used_in: FilePairs | None) -> int:
     if told := options.id_column or options.item_column:
         return grid.position(told, "id")
     if not grid.header or len(grid.names) == 1:

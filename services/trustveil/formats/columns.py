@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Ints
-from trustveil.common.validation import MAX_ID_LENGTH
+from trustveil.common.ids import MAX_ID_LENGTH
 from trustveil.errors import InvalidInput
 from trustveil.formats.grid import Column, Grid, Marks, all_match, matches
 from trustveil.formats.layout import Expectation, plain_name

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustveil.arrays.rows import Floats
+from trustveil.arrays.interactions import NO_TIME
+from trustveil.arrays.rows import Floats, Ints
 from trustveil.formats.grid import Column, Grid, all_match, blank, flags, is_text, matches
 from trustveil.formats.numerals import as_floats, starts_with_numbers, without_placeholders
 from trustveil.formats.options import ReadOptions
@@ -50,6 +51,11 @@ def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
     for _ in ("ms", "us", "ns"):
         seconds[seconds > _LATEST_SECOND] /= 1000
     return None if np.isnan(seconds).all() else seconds
+
+
+def whole_seconds(seconds: Floats | None) -> Ints | None:
+    """As a peer stores times. One before 1970 counts as unknown."""
+    return None if seconds is None else np.where(seconds >= 0, seconds, NO_TIME).astype(np.int64)
 
 
 def dates_in_format(grid: Grid, at: int, spelling: str) -> Column:

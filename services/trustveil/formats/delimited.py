@@ -148,7 +148,9 @@ def _parse(body: str, delimiter: str, quoted: bool, grid: Grid) -> Grid:
         """On all cores, or on one, since only then are the rows numbered."""
         return arrow_csv.read_csv(
             cast("IO[bytes]", pa.BufferReader(content)),
-            arrow_csv.ReadOptions(not numbered, _BLOCK_BYTES, column_names=names),
+            arrow_csv.ReadOptions(
+                use_threads=not numbered, block_size=_BLOCK_BYTES, column_names=names
+            ),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,

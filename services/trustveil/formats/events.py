@@ -1,33 +1,25 @@
 """Files of events, such as purchases, plays and loans."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustveil.arrays.rows import Floats, Ints
+from trustveil.arrays.interactions import Interactions
 from trustveil.formats.columns import locate
-from trustveil.formats.dates import as_seconds
+from trustveil.formats.dates import as_seconds, whole_seconds
 from trustveil.formats.numerals import as_floats
 from trustveil.formats.options import AS_FOUND, ReadOptions
-from trustveil.formats.pairs import PairRows, Pairs, read_interactions
+from trustveil.formats.pairs import FilePairs, PairRows, read_interactions
 
 _LARGEST_COUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Events(Pairs):
-    """One for each row of the file, so a pair may repeat. What the file does not give is None."""
-
-    kinds: list[str] = field(default_factory=list)
-    """In lower case, and "" for an empty cell."""
-    kind_index: Ints | None = None
-    counts: Floats | None = None
-    """Above 0."""
-    times: Floats | None = None
-    """Seconds since 1970 in UTC, and NaN where a row has none."""
+class Events(Interactions, FilePairs):
+    """One for each row of the file, so a pair may repeat. Kinds are in lower case."""
 
 
 def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
@@ -35,7 +27,7 @@ def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
     grid = read_interactions(path, options, "events")
     at = locate(grid, options, ("user", "item"), ("kind", "count", "time"))
     rows = PairRows(grid, options, at)
-    kinds: list[str] = []
+    kinds = [""]
     kind_index = counts = times = None
     if "count" in at:
         counts = np.nan_to_num(as_floats(rows.grid, at["count"], options), nan=1)
@@ -50,5 +42,14 @@ def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
             encoded.indices.to_numpy(),
         )
     if "time" in at:
-        times = as_seconds(rows.grid, at["time"], options)
-    return Events(*rows.ids(), kinds, kind_index, counts, times, summary=rows.summary())
+        times = whole_seconds(as_seconds(rows.grid, at["time"], options))
+    if times is None:
+        rows.at.pop("time", None)
+    return Events(
+        *rows.ids(),
+        kinds=kinds,
+        kind_index=kind_index,
+        counts=counts,
+        times=times,
+        summary=rows.summary(),
+    )

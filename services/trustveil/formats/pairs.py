@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from trustveil.arrays.interactions import Pairs
 from trustveil.arrays.rows import Bools, Ints
-from trustveil.common.validation import check_ids, plain_id
+from trustveil.common.ids import check_ids, plain_id
 from trustveil.errors import InvalidInput
 from trustveil.formats.columns import INTERACTIONS, index_ids, locate
 from trustveil.formats.grid import Grid, flags
@@ -17,18 +18,9 @@ from trustveil.formats.summary import ReadSummary
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
-    """Row k is about `users[user_index[k]]` and `items[item_index[k]]`."""
-
-    users: list[str]
-    items: list[str]
-    user_index: Ints
-    item_index: Ints
+class FilePairs(Pairs):
     summary: ReadSummary | None = field(default=None, kw_only=True)
     """None for rows that come from no file."""
-
-    def __len__(self) -> int:
-        return len(self.user_index)
 
 
 class PairRows:
@@ -73,14 +65,14 @@ def read_interactions(path: Path, options: ReadOptions, what: str) -> Grid:
     return grid
 
 
-def read_pairs(path: Path, options: ReadOptions = AS_FOUND) -> Pairs:
+def read_pairs(path: Path, options: ReadOptions = AS_FOUND) -> FilePairs:
     """The file's users and items, in its order. Other columns are ignored."""
     grid = read_interactions(path, options, "pairs of user and item")
     rows = PairRows(grid, options, locate(grid, options, ("user", "item")))
-    return Pairs(*rows.ids(), summary=rows.summary())
+    return FilePairs(*rows.ids(), summary=rows.summary())
 
 
-def refuse_swapped(pairs: Pairs, listed: Collection[str]) -> None:
+def refuse_swapped(pairs: FilePairs, listed: Collection[str]) -> None:
     """Refuse a file whose users are in the catalogue and whose items are not."""
     if pairs.summary is None:
         return

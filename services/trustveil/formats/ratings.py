@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from trustveil.arrays.interactions import Interactions
+from trustveil.arrays.interactions import Pairs as Pairs
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.errors import InvalidInput
 from trustveil.formats.columns import MOST_UNNAMED_COLUMNS, index_ids, locate, named
-from trustveil.formats.dates import as_seconds
+from trustveil.formats.dates import as_seconds, whole_seconds
 from trustveil.formats.grid import Grid
 from trustveil.formats.numerals import as_floats, starts_with_numbers
 from trustveil.formats.options import AS_FOUND, ReadOptions
-from trustveil.formats.pairs import PairRows, Pairs, read_interactions
+from trustveil.formats.pairs import FilePairs, PairRows, read_interactions
 from trustveil.formats.pairs import read_pairs as read_pairs
 from trustveil.formats.summary import ReadSummary
 
@@ -22,12 +24,14 @@ _JESTER_UNRATED = 99
 
 
 @dataclass(frozen=True, eq=False)
-class Ratings(Pairs):
+class Ratings(FilePairs):
     values: Floats
     scale: Scale
     """The scale that was given, or else the one that the values span."""
-    times: Floats | None = None
-    """Seconds since 1970 in UTC, and NaN where a row has none."""
+    times: Ints | None = None
+
+    def interactions(self) -> Interactions:
+        return Interactions.of(self, ratings=self.values, times=self.times)
 
     def rows(self) -> Rows:
         """A row for each of `users`. Of a pair that is rated twice, the last wins."""
@@ -83,7 +87,7 @@ def _read_long(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings
         item_index[kept],
         values[kept].astype(np.float32),
         scale or _spanned(values),
-        None if times is None else times[kept],
+        None if times is None else whole_seconds(times[kept]),
         summary=rows.summary({"replaced by a later rating of the same item": repeats}),
     )
 

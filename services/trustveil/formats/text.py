@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from trustveil.common.validation import plain_text
+from trustveil.common.ids import plain_text
 from trustveil.errors import InvalidInput, LimitExceeded, NotFound
 
 MAX_BYTES = 2_000_000_000

@@ -2,7 +2,9 @@
 
 import re
 import zipfile
+from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
@@ -23,8 +25,10 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
     try:
         archive = zipfile.ZipFile(BytesIO(content)) if content.startswith(b"PK") else None
         require_size(path, sum(part.file_size for part in archive.infolist()) if archive else 0)
-        book = CalamineWorkbook.from_filelike(BytesIO(content), load_merged_cells=True)
-        sheet = _sheet(book, path, options.sheet)
+        book = CalamineWorkbook.from_filelike(BytesIO(content))
+        merged = not archive or "mimetype" not in archive.namelist()  # Not read from OpenDocument.
+        load = partial(book.get_sheet_by_name, load_merged_cells=merged)
+        sheet = _sheet(book.sheet_names, load, path, options.sheet)
         rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
         hidden = _hidden_rows(archive, sheet.name) if archive else []
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
@@ -57,10 +61,11 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
     return grid.where(~unseen) if options.hidden_rows == "skip" else grid
 
 
-def _sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> CalamineSheet:
-    names = book.sheet_names
+def _sheet(
+    names: list[str], load: Callable[[str], CalamineSheet], path: Path, wanted: str | None
+) -> CalamineSheet:
     if wanted is None:
-        sheets = [book.get_sheet_by_name(name) for name in names]
+        sheets = list(map(load, names))
         # A sheet of one row or one column is notes, if another holds a table.
         used = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
         used = used or [sheet for sheet in sheets if sheet.height]
@@ -71,7 +76,7 @@ def _sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> CalamineSh
     found = (by_number | {name.casefold(): name for name in names}).get(wanted.casefold())
     if found is None:
         raise InvalidInput(f"{path} has no sheet {wanted!r}; it has {names}", "read-sheet")
-    return book.get_sheet_by_name(found)
+    return load(found)
 
 
 def _text(cell: object) -> str:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from trustveil.errors import InvalidInput
 from trustveil.formats.xlsx import write_workbook
-from trustveil.storage.atomic import replacing
+from trustveil.storage.atomic import replacing_stream
 
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _HARMLESS = r"^(-|[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?)$"
@@ -54,7 +54,7 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as stream:
                 yield stream
         else:
-            with replacing(path.resolve()) as draft, draft.open("wb") as stream:
+            with replacing_stream(path.resolve()) as stream:
                 yield stream
     except OSError as error:
         raise InvalidInput(f"{path} cannot be written: {error.strerror or error}") from None

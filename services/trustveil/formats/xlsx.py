@@ -1,6 +1,7 @@
 """A table as an Excel workbook, in which text stays text."""
 
 from collections.abc import Callable
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -26,10 +27,12 @@ def write_workbook(batches: pa.RecordBatchReader, stream: BinaryIO) -> None:
             f"a workbook holds {WORKBOOK_ROWS:,} rows of {WORKBOOK_COLUMNS:,} columns, and this "
             f"table has {len(table):,} of {table.num_columns:,}; write .csv or .parquet"
         )
-    with xlsxwriter.Workbook(
-        stream,
-        {"constant_memory": True, "use_zip64": len(table) * table.num_columns > _ZIP64_CELLS},
-    ) as book:
+    settings = {"constant_memory": True, "use_zip64": len(table) * table.num_columns > _ZIP64_CELLS}
+    # The library keeps rows in temporary files, which it leaves behind if the write fails.
+    with (
+        TemporaryDirectory() as scratch,
+        xlsxwriter.Workbook(stream, {**settings, "tmpdir": scratch}) as book,
+    ):
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         writers = []
