@@ -8,8 +8,10 @@ service's first line erases nobody: it shows that a journal is this service's.
 import json
 import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 from typing import TypeAlias
 
@@ -46,17 +48,21 @@ def journal_path(folder: Path) -> Path:
 def parse_journal(content: bytes, source: object) -> list[JournalEntry]:
     entries = []
     for number, line in enumerate(content.splitlines(), 1):
-        try:
-            entry = _parsed(line.decode())
-        except (ValueError, TypeError):
-            entry = None
-        if entry is None or entry.line().encode() != line + b"\n":
+        if (entry := _checked(line + b"\n")) is None:
             raise StorageFault(
-                f"line {number} of the erasure journal {source} is damaged; if its services still "
-                "have their data, move the file aside and restart them, and they write it again"
+                f"line {number} of the erasure journal {source} is damaged; running services mend "
+                "it within a minute, and otherwise it takes another copy"
             )
         entries.append(entry)
     return entries
+
+
+def _checked(line: bytes) -> JournalEntry | None:
+    try:
+        entry = _parsed(line.decode())
+    except (ValueError, TypeError):
+        return None
+    return entry if entry.line().encode() == line else None
 
 
 def _parsed(line: str) -> JournalEntry:
@@ -68,6 +74,7 @@ class ErasureJournal:
         self.path = journal_path(folder)
         self._database = database
         self._service = service
+        self._completed_state: object = None
         database.migrate("erasure_journal", [_SCHEMA])
 
     def record(self, scope: str, hashes: Sequence[bytes]) -> None:
@@ -75,16 +82,25 @@ class ErasureJournal:
         entry = JournalEntry(self._service, secrets.token_hex(8), scope, [h.hex() for h in hashes])
         with self._database.transaction():
             self._remember(entry)
-            self._append([entry.line()])
+            with self._locked() as file:
+                _append(file, entry.line().encode())
 
     def complete(self) -> None:
-        """Add to the file whatever it lacks, so that a lost or shortened one heals."""
+        """Drop damaged lines and add those that the file lacks, as each of its services does."""
+        if self._state() == self._completed_state:
+            return
         with self._database.transaction():
             if all(_parsed(line).hashes for line in self._lines()):
                 self.record("", [])
-            written = self.path.read_bytes() if self.path.exists() else b""
-            held = set(written.decode(errors="replace").splitlines(keepends=True))
-            self._append([line for line in self._lines() if line not in held])
+            with self._locked() as file:
+                lines = file.readall().splitlines(keepends=True)
+                sound = [line for line in lines if _checked(line)]
+                if sound != lines:
+                    file.truncate(0)
+                    _append(file, b"".join(sound))
+                held = set(sound)
+                _append(file, b"".join(x for x in map(str.encode, self._lines()) if x not in held))
+                self._completed_state = self._state()
 
     def covers(self, entries: Sequence[JournalEntry]) -> bool:
         """Whether these are of a journal that this service kept until its backup, at least."""
@@ -106,6 +122,10 @@ class ErasureJournal:
                 count += len(entry.hashes)
         return count
 
+    def _state(self) -> tuple[int, ...]:
+        found = self.path.stat() if self.path.exists() else None
+        return (found.st_size, found.st_mtime_ns) if found else ()
+
     def _remember(self, entry: JournalEntry) -> None:
         with self._database.transaction() as sql:
             sql.execute("INSERT OR IGNORE INTO erasure_journal (line) VALUES (?)", [entry.line()])
@@ -114,21 +134,27 @@ class ErasureJournal:
         found = self._database.query("SELECT line FROM erasure_journal ORDER BY number")
         return [line for (line,) in found]
 
-    def _append(self, lines: Sequence[str]) -> None:
-        if not lines:
-            return
+    @contextmanager
+    def _locked(self) -> Iterator[FileIO]:
         import fcntl  # Only services write, and the client must import where there is none.
 
         with naming_faults(self.path):
-            self.path.touch(mode=0o600)
-            with self.path.open("ab", buffering=0) as file:
+            if not self.path.exists():
+                self.path.resolve().touch(mode=0o600)
+                sync(self.path.resolve().parent)
+            with FileIO(self.path, "r+") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
-                end, content = file.seek(0, os.SEEK_END), memoryview("".join(lines).encode())
-                try:
-                    while content:
-                        content = content[file.write(content) :]
-                except OSError:
-                    file.truncate(end)
-                    raise
-            sync(self.path)
-            sync(self.path.resolve().parent)
+                yield file
+
+
+def _append(file: FileIO, content: bytes) -> None:
+    """Whole and synced, or not at all."""
+    end, left = file.seek(0, os.SEEK_END), memoryview(content)
+    try:
+        while left:
+            left = left[file.write(left) :]
+    except OSError:
+        file.truncate(end)
+        raise
+    if content:
+        sync(Path(str(file.name)))

@@ -1,5 +1,7 @@
 """Engine `neighbours` keeps nothing but the peer's rows: every answer is worked out afresh."""
 
+from typing import cast
+
 from trustveil.common.progress import Progress
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer, TrainReport
@@ -15,10 +17,9 @@ from trustveil.wire.v1 import neighbours_pb2 as pb
 
 
 class NeighboursEngine(RowEngine):
-    def __init__(self, peer: Peer, server: Server, trust: TrustEngine) -> None:
-        super().__init__(peer, trust.published_rows, peer.settings.neighbours)
+    def __init__(self, peer: Peer, server: Server) -> None:
+        super().__init__(peer, peer.settings.neighbours)
         self._settings = peer.settings.neighbours
-        self._trust = trust
         self._failover = Failover()
         servicer = MemberServicer(peer, self.published_rows)
         server.add(pb.DESCRIPTOR.services_by_name["MemberService"], servicer)
@@ -26,7 +27,7 @@ class NeighboursEngine(RowEngine):
     def train(self, progress: Progress) -> TrainReport:
         """Publish the rows that are due and, to know the most trusted groups, shake hands."""
         if self._settings.groups_asked:
-            return self._trust.train(progress)
+            return self._trust().train(progress)
         notes = self.peer.publisher.publish()
         published, _ = self.published_rows.at(self.peer.publisher.public_level, self._item_count)
         figures = {"rows": len(published.rows), "cells": float(len(published.rows.items))}
@@ -37,7 +38,7 @@ class NeighboursEngine(RowEngine):
         order, notes = node.roster.groups, tuple[str, ...]()
         wanted = len(order)
         if 0 < asked < len(order):
-            if ties := self._trust.ties():
+            if ties := self._trust().ties():
                 group_of = {m.name: m.group for m in node.roster.members(Role.PEER) if m.group}
                 order, wanted = most_trusted_first(ties, group_of), asked
             elif self.peer.publisher.public_level:
@@ -53,6 +54,10 @@ class NeighboursEngine(RowEngine):
             wanted,
             notes,
         )
+
+    def _trust(self) -> TrustEngine:
+        """Only for `groups_asked`, which asks the groups that this peer's users trust most."""
+        return cast(TrustEngine, self.peer.engines["trust"])
 
     @property
     def _item_count(self) -> int:

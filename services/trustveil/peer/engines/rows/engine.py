@@ -10,9 +10,9 @@ from trustveil.recommend.rows.recommender import NeighbourSource, RowRecommender
 
 
 class RowEngine(ABC):
-    def __init__(self, peer: Peer, published_rows: PublishedRows, settings: RowSettings) -> None:
+    def __init__(self, peer: Peer, settings: RowSettings) -> None:
         self.peer = peer
-        self.published_rows = published_rows
+        self.published_rows = PublishedRows(peer)
         self._refined = settings.refined
 
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:

@@ -17,12 +17,13 @@ from trustveil.recommend.rows.finishing import RatingPrior
 from trustveil.recommend.rows.recommender import LocalEvidence
 
 _USERS_AT_ONCE = 4096
+_matrices: WeakKeyDictionary[Published, DisguisedMatrix] = WeakKeyDictionary()
+"""Shared among the engines, and kept for as long as the publisher keeps the rows."""
 
 
 class PublishedRows:
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._matrices: WeakKeyDictionary[Published, DisguisedMatrix] = WeakKeyDictionary()
         self._figures = np.zeros((0, 3))
         self._stale = set(peer.store.users.slots().tolist())
         self._stale_lock = threading.Lock()
@@ -57,7 +58,7 @@ class PublishedRows:
         if published.rows.item_count != item_count:
             rows = resized(published.rows, item_count)
             return replace(published, rows=rows), DisguisedMatrix(rows)
-        return published, self._matrices.setdefault(published, DisguisedMatrix(published.rows))
+        return published, _matrices.setdefault(published, DisguisedMatrix(published.rows))
 
     def home(self, item_count: int) -> LocalEvidence:
         node = self._peer.node

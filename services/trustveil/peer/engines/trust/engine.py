@@ -10,7 +10,6 @@ from trustveil.common.progress import Progress
 from trustveil.errors import LimitExceeded, NotReady
 from trustveil.peer.engines.base import Peer, TrainReport
 from trustveil.peer.engines.rows.engine import RowEngine
-from trustveil.peer.engines.rows.published import PublishedRows
 from trustveil.peer.engines.trust.graph import TrustGraph
 from trustveil.peer.engines.trust.handshakes import Handshakes
 from trustveil.peer.engines.trust.paths import PathFinder
@@ -30,7 +29,7 @@ _HANDSHAKES_AT_ONCE = 2
 
 class TrustEngine(RowEngine):
     def __init__(self, peer: Peer, server: Server) -> None:
-        super().__init__(peer, PublishedRows(peer), peer.settings.trust)
+        super().__init__(peer, peer.settings.trust)
         self._name = peer.node.name
         self._store = TrustListStore(peer)
         self._handshakes = Handshakes(peer, self.published_rows, self._store)
