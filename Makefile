@@ -3,17 +3,24 @@ BIN := .venv/bin
 UV := .cache/uv/bin/uv
 PROTOS := $(wildcard protos/trustveil/wire/v1/*.proto)
 STUBS ?= services
+RULE ?= all
 
 # Behind a company proxy, the system's certificates are the ones that work.
 export UV_SYSTEM_CERTS ?= true
 
-.PHONY: demo test test-slow test-containers lint protos docs benchmark
+.PHONY: demo test test-extended test-rules test-slow test-containers lint protos docs benchmark
 
 demo: .venv/.installed
 	$(BIN)/trustveil demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-extended: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m extended
+
+test-rules: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not containers and not slow' --rule $(RULE)
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -m slow

@@ -1,6 +1,5 @@
 import io
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -8,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.clusters import Cluster, cli, eventually
+from tests.support.clusters import Cluster, cli
 from tests.support.damage import zeroed
 from trustveil.cluster import backup
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
@@ -120,7 +119,12 @@ def test_a_damaged_or_incomplete_backup_restores_nothing(live, tmp_path):
     ):
         for member in (member for member in whole if not member.name.startswith("tables/")):
             tar.addfile(member, whole.extractfile(member))
-    for spoilt in (content[: len(content) // 2], flipped, escaping.getvalue(), incomplete.getvalue()):
+    for spoilt in (
+        content[: len(content) // 2],
+        flipped,
+        escaping.getvalue(),
+        incomplete.getvalue(),
+    ):
         (tmp_path / "copy").write_bytes(spoilt)
         said = cli("restore", tmp_path / "copy", tmp_path / "new", ok=False).stderr
         assert "damaged" in said or "missing" in said

@@ -10,7 +10,7 @@ import pytest
 
 import trustveil
 from tests.support.clusters import Cluster, eventually
-from tests.support.damage import DAMAGES, zeroed
+from tests.support.damage import DAMAGES
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
 from trustveil.cluster.integrity import find_faults
 from trustveil.errors import StorageFault, TrustveilError
@@ -55,7 +55,9 @@ def used(tmp_path_factory):
 
 def blobs(cluster):
     """One file of each kind that the owner keeps."""
-    with closing(sqlite3.connect(f"file:{cluster.folder('owner')}/owner.db?mode=ro", uri=True)) as sql:
+    with closing(
+        sqlite3.connect(f"file:{cluster.folder('owner')}/owner.db?mode=ro", uri=True)
+    ) as sql:
         found = sql.execute("SELECT kind, min(file) FROM parts GROUP BY kind").fetchall()
     return {kind: blob_path(cluster.folder("owner") / "tables", name) for kind, name in found}
 
