@@ -36,6 +36,7 @@ CREATE TABLE commits (count INTEGER NOT NULL);
 INSERT INTO commits VALUES (0);
 PRAGMA user_version = {FORMAT}
 """
+_NOTE_UPGRADE = "INSERT INTO schema_versions VALUES ('made_in_format', 1)"
 
 
 class Database:
@@ -66,7 +67,7 @@ class Database:
             )
             self._counter = os.open(_counter_file(path), os.O_WRONLY | os.O_CREAT, 0o600)
             if stored_format < FORMAT:
-                self._change_schema([_OWN_TABLES])
+                self._change_schema([_OWN_TABLES, _NOTE_UPGRADE])
             else:
                 table_checksums.track(self._writer)
 
@@ -81,6 +82,11 @@ class Database:
             sql.executescript(_OWN_TABLES)
             table_checksums.recompute(sql)
         return cls(path)
+
+    @property
+    def was_upgraded(self) -> bool:
+        """Whether 0.1.0 made it, so that it keeps that release's defaults where they differ."""
+        return bool(self.query("SELECT 1 FROM schema_versions WHERE component = 'made_in_format'"))
 
     def migrate(self, component: str, steps: Sequence[Migration]) -> None:
         """Bring a component's tables up to date: all the steps that are due, or none of them.
