@@ -27,7 +27,8 @@ class Marginal:
     """Noisy counts of the rows in each combination of groups; the last axis runs fastest."""
 
     axes: tuple[Axis, ...]
-    counts: tuple[float, ...]
+    counts: tuple[int | None, ...]
+    """None for a combination that was not counted."""
     variance: float
     """Of the noise in each count."""
 
