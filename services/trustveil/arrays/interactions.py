@@ -1,7 +1,7 @@
 """A batch of ratings and events, as it travels from a file over the wire into a peer's store."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ class Interactions(Pairs):
         rated: Bools = ~np.isnan(self.column("ratings"))
         return rated
 
-    def take(self, rows: Ints | Bools) -> "Interactions":
+    def take(self, rows: Ints | Bools | slice) -> "Interactions":
         """The given rows, with only the users and items that they name."""
         users, user_index = compacted(self.users, self.user_index[rows])
         items, item_index = compacted(self.items, self.item_index[rows])
@@ -96,17 +96,29 @@ class Interactions(Pairs):
             Pairs(users, items, user_index, item_index), kinds=self.kinds, **columns
         )
 
-    def joined(self, other: "Interactions") -> "Interactions":
-        """These rows, followed by the other's."""
-        users, user_index = _joined(self.users, self.user_index, other.users, other.user_index)
-        items, item_index = _joined(self.items, self.item_index, other.items, other.item_index)
-        other = replace(other, kind_index=other.column("kind_index") + len(self.kinds))
-        columns = {
-            name: np.concatenate((self.column(name), other.column(name)))
-            for name in self.given_columns() | other.given_columns()
-        }
-        pairs = Pairs(users, items, user_index, item_index)
-        return Interactions.of(pairs, kinds=(*self.kinds, *other.kinds), **columns)
+    @staticmethod
+    def concatenated(batches: Iterable["Interactions"]) -> "Interactions":
+        """The rows of each batch in turn. A stream of batches is never held whole, ids and all."""
+        users: dict[str, int] = {}
+        items: dict[str, int] = {}
+        kinds = {"": 0}
+        parts = [Interactions([], [], np.zeros(0, np.int32), np.zeros(0, np.int32))]
+        for batch in batches:
+            columns = batch.given_columns()
+            if tuple(batch.kinds) != ("",):
+                columns["kind_index"] = _places(batch.kinds, kinds)[batch.column("kind_index")]
+            user_index = _places(batch.users, users)[batch.user_index]
+            item_index = _places(batch.items, items)[batch.item_index]
+            parts.append(Interactions.of(Pairs([], [], user_index, item_index), **columns))
+        pairs = Pairs(
+            list(users),
+            list(items),
+            np.concatenate([part.user_index for part in parts]),
+            np.concatenate([part.item_index for part in parts]),
+        )
+        given = {name for part in parts for name in part.given_columns()}
+        columns = {name: np.concatenate([part.column(name) for part in parts]) for name in given}
+        return Interactions.of(pairs, kinds=list(kinds), **columns)
 
     def check(self, scale: Scale) -> None:
         """Refuse the whole batch if any row is one that a peer cannot store."""
@@ -124,7 +136,7 @@ class Interactions(Pairs):
 def indexed(names: Iterable[str]) -> tuple[list[str], Ints]:
     """The distinct names in order of appearance, and each name's place among them."""
     places: dict[str, int] = {}
-    index = np.fromiter((places.setdefault(name, len(places)) for name in names), np.int32)
+    index = _places(names, places)
     return list(places), index
 
 
@@ -135,8 +147,6 @@ def compacted(names: Sequence[str], index: Ints) -> tuple[list[str], Ints]:
     return [names[at] for at in np.flatnonzero(used).tolist()], places[index]
 
 
-def _joined(
-    names: list[str], index: Ints, more_names: list[str], more_index: Ints
-) -> tuple[list[str], Ints]:
-    distinct, places = indexed(names + more_names)
-    return distinct, places[np.concatenate((index, more_index + len(names)))]
+def _places(names: Iterable[str], places: dict[str, int]) -> Ints:
+    """Each name's place, where a new name gets the next one."""
+    return np.array([places.setdefault(name, len(places)) for name in names], np.int32)

@@ -39,10 +39,7 @@ class Scale:
         if np.isnan(ratings).any():
             raise InvalidInput("a rating is missing or not a number")
         if self.excludes(ratings).any():
-            raise InvalidInput(
-                f"a rating is outside the network's scale, {self}; if it is right, the admin "
-                "widens the scale with `trustveil catalogue add --scale LOW..HIGH`"
-            )
+            raise InvalidInput(f"a rating is outside the network's scale, {self}", "widen-scale")
 
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}"

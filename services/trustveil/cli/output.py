@@ -1,6 +1,7 @@
 """What commands share: the client for -C, and how results and messages are printed."""
 
 import json
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -17,11 +18,15 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from trustveil.client.client import Client
-    from trustveil.recommend.answers import Provenance
+    from trustveil.recommend.provenance import Provenance
 
 _ROWS_IN_A_DRAWN_TABLE = 500
 _PIPED_WIDTH = 100
 _QUIET_SECONDS = 2
+UNTIL_LISTED = (
+    "What names them is kept, and counts once `stock` makes them your own items or the admin "
+    "publishes them with `catalogue add`."
+)
 
 out_option = click.option(
     "--out",
@@ -50,6 +55,12 @@ def connected() -> "Client":
 
 def say(message: str) -> None:
     click.echo(message, err=True)
+
+
+def counted(**counts: int) -> str:
+    """Such as "1 rating and 2,000 events". What is 0 is left out, unless all are."""
+    parts = [f"{n:,} {noun[:-1] if n == 1 else noun}" for noun, n in counts.items() if n]
+    return " and ".join(parts) or f"no {' or '.join(counts)}"
 
 
 def explain(provenance: "Provenance") -> None:
@@ -116,6 +127,16 @@ def progress_bar() -> Iterator[Progress]:
             bars.update(tasks[stage], completed=done, total=total or None)
 
         yield report
+
+
+@contextmanager
+def noting_interrupt(message: str) -> Iterator[None]:
+    """For work that a service may finish after Ctrl-C, of which "Aborted!" would be untrue."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(message)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _progress_lines() -> Progress:

@@ -1,33 +1,47 @@
 """The verbs that move many ratings or answers, split among a member's peers."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from google.protobuf.message import Message
 
-from trustveil.arrays.rows import Ints
-from trustveil.client.results import Answers, Imported
+from trustveil.arrays.interactions import Interactions, Pairs, indexed
+from trustveil.arrays.rows import Ints, Scale
+from trustveil.client.results import Answers
 from trustveil.client.routing import UserRouter, hashed_home
+from trustveil.common.ids import require_text
+from trustveil.common.interaction import Imported, Interaction
+from trustveil.common.list_options import ListOptions
 from trustveil.common.progress import Progress
-from trustveil.common.validation import IDS_ARE_TEXT, check_ids
 from trustveil.errors import InvalidInput, Unavailable
+from trustveil.formats.events import read_events
 from trustveil.formats.options import ReadOptions
-from trustveil.formats.ratings import Pairs, Ratings, read_pairs, read_ratings
-from trustveil.recommend.answers import Provenance
+from trustveil.formats.pairs import FilePairs, read_pairs, refuse_swapped
+from trustveil.formats.ratings import Ratings, read_ratings
+from trustveil.recommend.provenance import Provenance
 from trustveil.transport.channels import STREAM_SECONDS
 from trustveil.transport.concurrency import fan_out, fan_out_to_any
-from trustveil.wire.answers import pack_pairs, unpack_pairs, unpack_provenance
-from trustveil.wire.arrays import pack, unpack
+from trustveil.wire.answers import pack_interactions, pack_pairs, unpack_pairs
+from trustveil.wire.arrays import unpack
+from trustveil.wire.peer_messages import pack_options, unpack_imported, unpack_provenance
 from trustveil.wire.v1 import peer_pb2 as pb
 from trustveil.wire.v1.sharing_pb2 import DisclosedResponse
 
-PairSource: TypeAlias = str | PathLike[str] | Pairs | Iterable[tuple[str, str]]
-RatingSource: TypeAlias = str | PathLike[str] | Ratings | Iterable[tuple[str, str, float]]
+File: TypeAlias = str | PathLike[str]
+PairSource: TypeAlias = File | Pairs | Iterable[tuple[str, str]]
+RatingSource: TypeAlias = File | Ratings | Iterable[tuple[str, str, float]]
+EventSource: TypeAlias = File | Interactions | Iterable[Interaction | tuple[Any, ...]]
+Packed = TypeVar("Packed", bound=Message)
 _MESSAGE_BYTES = 8 * 2**20
+_ROWS_IN_A_MESSAGE = 250_000
+_IDS_SAMPLED = 2000
 _RANKING_TYPES: dict[str, pa.DataType] = {
     "user": pa.string(),
     "rank": pa.int32(),
@@ -39,68 +53,106 @@ _RANKING = pa.schema(_RANKING_TYPES)
 
 
 def import_ratings(
-    homes: UserRouter,
+    router: UserRouter,
     source: RatingSource,
     options: ReadOptions,
     peer: str | None,
     progress: Progress,
 ) -> Imported:
-    scale = homes.locate([]).scale
+    scale = Scale(*router.locate([]).scale)
     if isinstance(source, str | PathLike):
-        ratings = read_ratings(Path(source), options, scale)
-    elif isinstance(source, Ratings):
-        ratings = source
+        source = read_ratings(Path(source), options, scale)
+    if isinstance(source, Ratings):
+        read = _checked_summary(router, source)
+        batch = Interactions.of(source, ratings=source.values, times=source.times)
     else:
-        rows = list(source)
+        rows, read = list(source), ""
         try:
             values = np.array([row[2] for row in rows], np.float32)
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, OverflowError):
             raise InvalidInput("each rating is a tuple of user, item and a number") from None
-        ratings = Ratings(**vars(_as_pairs(rows)), values=values, scale=scale)
+        batch = Interactions.of(_as_pairs(rows), ratings=values)
+    # A rating that is not a number would pass for an event.
+    scale.check(batch.column("ratings"))
+    return replace(_import(router, batch, scale, peer, progress), read=read)
+
+
+def import_events(
+    router: UserRouter,
+    source: EventSource,
+    options: ReadOptions,
+    peer: str | None,
+    progress: Progress,
+) -> Imported:
+    scale = Scale(*router.locate([]).scale)
+    if isinstance(source, str | PathLike):
+        source = read_events(Path(source), options)
+    elif not isinstance(source, Interactions):
+        source = Interactions.from_records(map(_as_event, source))
+    read = _checked_summary(router, source)
+    return replace(_import(router, source, scale, peer, progress), read=read)
+
+
+def _import(
+    router: UserRouter, batch: Interactions, scale: Scale, peer: str | None, progress: Progress
+) -> Imported:
     # Checked here as well as by each peer, so that no peer stores what another would refuse.
-    scale.check(ratings.values)
-    check_ids("user", ratings.users)
-    check_ids("item", ratings.items)
-    shares = _by_peer(ratings, homes.place(ratings.users, peer))
-    tally = _Tally(progress, "Importing", len(ratings))
+    batch.check(scale)
+    shares = _by_peer(batch, router.place(batch.users, peer))
+    tally = _ProgressSum(progress, "Importing", len(batch))
 
     def requests(peer: str) -> Iterator[pb.ImportRequest]:
-        for cells, pairs in _messages(ratings, shares[peer]):
-            yield pb.ImportRequest(pairs=pairs, ratings=pack(ratings.values[cells], np.float32))
-            tally.add(len(cells))
+        for rows, message in _messages(
+            shares[peer], lambda rows: pack_interactions(batch.take(rows))
+        ):
+            yield message
+            tally.add(len(rows))
 
-    stored, missing = fan_out(shares, lambda peer: homes.stub(peer).Import(requests(peer)))
+    stored, missing = fan_out(shares, lambda peer: router.stub(peer).Import(requests(peer)))
     if missing:
         raise Unavailable(
-            f"{', '.join(missing)} stopped answering, so its users may be missing; run "
-            "`trustveil up` and import the same file again, which does no harm"
+            f"{', '.join(missing)} stopped answering, so its users may be missing; importing the "
+            "same file again does no harm",
+            "start-services",
         )
-    return Imported(
-        sum(answer.ratings for answer in stored.values()),
-        sum(answer.users for answer in stored.values()),
-        sum(answer.unlisted for answer in stored.values()),
-    )
+    return unpack_imported(*stored.values())
+
+
+def _checked_summary(router: UserRouter, rows: Pairs) -> str:
+    """What was read from a file, unless its users turn out to be the items that the peers know."""
+    if not isinstance(rows, FilePairs) or rows.summary is None:
+        return ""
+    users, items = (ids[:: len(ids) // _IDS_SAMPLED + 1] for ids in (rows.users, rows.items))
+    request = pb.LocateRequest(items=users + items)
+    known = router.ask_any("", None, lambda stub: stub.Locate(request).item_known)
+    sample = FilePairs(users, items, rows.user_index, rows.item_index, summary=rows.summary)
+    refuse_swapped(sample, list(compress(request.items, known)))
+    return str(rows.summary)
 
 
 def predict(
-    homes: UserRouter, source: PairSource, options: ReadOptions, engine: str, progress: Progress
+    router: UserRouter, source: PairSource, options: ReadOptions, engine: str, progress: Progress
 ) -> Answers:
+    pairs: Pairs
     if isinstance(source, str | PathLike):
         pairs = read_pairs(Path(source), options)
     else:
         pairs = source if isinstance(source, Pairs) else _as_pairs(list(source))
-    found = homes.locate(pairs.users)
+    read, found = _checked_summary(router, pairs), router.locate(pairs.users)
     asked = zip(pairs.users, found.homes, strict=True)
     shares = _by_peer(pairs, [home or hashed_home(found.present, user) for user, home in asked])
-    values = np.full(len(pairs), found.scale.middle, np.float32)
+    values = np.full(len(pairs), Scale(*found.scale).middle, np.float32)
     support = np.zeros(len(pairs), np.int32)
-    tally = _Tally(progress, "Predicting", len(pairs))
+    tally = _ProgressSum(progress, "Predicting", len(pairs))
     provenances = [Provenance(tuple(found.missing))]
 
+    def packed(rows: Ints) -> pb.Pairs:
+        return pack_pairs(pairs.users, pairs.items, pairs.user_index[rows], pairs.item_index[rows])
+
     def ask(peer: str) -> None:
-        for cells, message in _messages(pairs, shares[peer]):
+        for cells, message in _messages(shares[peer], packed):
             request = pb.PredictRequest(pairs=message, engine=engine)
-            answer = homes.stub(peer).Predict(request, timeout=STREAM_SECONDS)
+            answer = router.stub(peer).Predict(request, timeout=STREAM_SECONDS)
             values[cells] = unpack(answer.predictions, np.float32, cells.shape)
             support[cells] = unpack(answer.support, np.int32, cells.shape)
             provenances.append(unpack_provenance(answer.provenance))
@@ -113,17 +165,23 @@ def predict(
         "prediction": pa.array(values),
         "support": pa.array(support),
     }
-    return Answers(pa.table(columns), Provenance.combine([*provenances, Provenance((*missing,))]))
+    provenance = Provenance.combine([*provenances, Provenance(tuple(missing))])
+    return Answers(pa.table(columns), provenance, read)
 
 
-def recommend_all(homes: UserRouter, count: int, engine: str, progress: Progress) -> Answers:
-    request = pb.RecommendAllRequest(count=count, engine=engine)
-    tally = _Tally(progress, "Recommending", 0)
+def recommend_all(router: UserRouter, options: ListOptions, progress: Progress) -> Answers:
+    if options.reasons:
+        raise InvalidInput("reasons are given for one list at a time, not for every user's")
+    one = pack_options(options)
+    request = pb.RecommendAllRequest(
+        count=one.count, engine=one.engine, filter=one.filter, offset=one.offset
+    )
+    tally = _ProgressSum(progress, "Recommending", 0)
     provenances = []
 
     def ask(peer: str) -> list[pa.Table]:
         blocks: list[pa.Table] = []
-        for block in homes.stub(peer).RecommendAll(request):
+        for block in router.stub(peer).RecommendAll(request):
             users, items, user_index, item_index = unpack_pairs(block.pairs)
             tally.add(len(users), more=0 if blocks else block.total_users)
             columns = [
@@ -137,7 +195,7 @@ def recommend_all(homes: UserRouter, count: int, engine: str, progress: Progress
             provenances.append(unpack_provenance(block.provenance))
         return blocks
 
-    answers, missing = fan_out_to_any(homes.peers, ask)
+    answers, missing = fan_out_to_any(router.peers, ask)
     blocks = [_RANKING.empty_table(), *(block for found in answers.values() for block in found)]
     table = pa.concat_tables(blocks).sort_by([("user", "ascending"), ("rank", "ascending")])
     return Answers(table, Provenance.combine([*provenances, Provenance(tuple(missing))]))
@@ -158,7 +216,7 @@ def disclosed_cells(blocks: Iterable[DisclosedResponse]) -> pa.Table:
     return pa.concat_tables(map(table, blocks))
 
 
-class _Tally:
+class _ProgressSum:
     """One progress bar for several threads."""
 
     def __init__(self, progress: Progress, stage: str, total: int) -> None:
@@ -173,21 +231,23 @@ class _Tally:
             self._progress(self._stage, self._done, self._total)
 
 
-def _as_pairs(rows: Sequence[Sequence[object]]) -> Pairs:
+def _as_pairs(rows: Sequence[Sequence[Any]]) -> Pairs:
     try:
-        users, items = (
-            pa.array([row[at] for row in rows], pa.string()).dictionary_encode() for at in (0, 1)
+        (users, user_index), (items, item_index) = (
+            indexed(row[at] for row in rows) for at in (0, 1)
         )
-        return Pairs(
-            [str(user) for user in users.dictionary.to_pylist()],
-            [str(item) for item in items.dictionary.to_pylist()],
-            users.indices.to_numpy(),
-            items.indices.to_numpy(),
-        )
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        raise InvalidInput(IDS_ARE_TEXT) from None
     except (LookupError, TypeError):
         raise InvalidInput("each pair is a tuple of user and item") from None
+    require_text(*users, *items)
+    return Pairs(users, items, user_index, item_index)
+
+
+def _as_event(row: Interaction | tuple[Any, ...]) -> Interaction:
+    if isinstance(row, Interaction):
+        return row
+    if not isinstance(row, tuple | list) or not 2 <= len(row) <= 5:
+        raise InvalidInput("each event is a tuple of user, item and, optionally, kind, count, time")
+    return Interaction(row[0], row[1], None, *row[2:])
 
 
 def _texts(ids: list[str], index: Ints) -> pa.StringArray:
@@ -202,13 +262,12 @@ def _by_peer(pairs: Pairs, homes: list[str]) -> dict[str, Ints]:
     return {str(peer): order[peer_of_pair == at] for at, peer in enumerate(peers)}
 
 
-def _messages(pairs: Pairs, cells: Ints) -> Iterator[tuple[Ints, pb.Pairs]]:
-    """Halve the pairs until each part fits a message; how many fit depends on the ids."""
-    if len(cells) * 12 <= _MESSAGE_BYTES:
-        index = pairs.user_index[cells], pairs.item_index[cells]
-        message = pack_pairs(pairs.users, pairs.items, *index)
-        if message.ByteSize() <= _MESSAGE_BYTES or len(cells) == 1:
-            yield cells, message
+def _messages(rows: Ints, pack: Callable[[Ints], Packed]) -> Iterator[tuple[Ints, Packed]]:
+    """Halve the rows until each part fits a message; how many fit depends on the ids."""
+    if len(rows) <= _ROWS_IN_A_MESSAGE:
+        message = pack(rows)
+        if message.ByteSize() <= _MESSAGE_BYTES or len(rows) == 1:
+            yield rows, message
             return
-    for half in np.array_split(cells, 2):
-        yield from _messages(pairs, half)
+    for half in np.array_split(rows, 2):
+        yield from _messages(half, pack)

@@ -1,52 +1,55 @@
 """The verbs of the command line, as a typed Python client. One may be shared among threads."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import fields
+from datetime import UTC, datetime
 from functools import cached_property
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsFloat, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
-from trustveil.client.administration import Administration
-from trustveil.client.operations import Operations
+from trustveil.client import lists, recording
 from trustveil.client.results import (
     Answers,
-    Imported,
-    Item,
+    Event,
     Rating,
-    Recommendation,
     Recommendations,
+    Stocked,
     Training,
     User,
 )
 from trustveil.client.session import Session
-from trustveil.client.training import train
+from trustveil.common.ids import require_text
+from trustveil.common.interaction import Imported, Interaction, Time
+from trustveil.common.list_options import ListChoices, ListOptions, require_whole
 from trustveil.common.progress import Progress, no_progress
-from trustveil.common.validation import IDS_ARE_TEXT
-from trustveil.errors import InvalidInput, NotFound
+from trustveil.errors import InvalidInput, Unavailable
 from trustveil.formats.options import AS_FOUND, ReadOptions
-from trustveil.recommend.model.budget_status import BudgetStatus
+from trustveil.recommend.engines import DEFAULT_ENGINE
 from trustveil.transport.concurrency import fan_out_to_any
-from trustveil.wire.answers import unpack_provenance
 from trustveil.wire.v1 import peer_pb2 as pb
-from trustveil.wire.v1.model_pb2 import GetBudgetRequest
-from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
 
 if TYPE_CHECKING:
-    from trustveil.client.bulk import PairSource, RatingSource
+    from trustveil.client.administration import Administration
+    from trustveil.client.bulk import EventSource, PairSource, RatingSource
+    from trustveil.client.operations import Operations
     from trustveil.client.sharing import SharingClient
+    from trustveil.client.stock import StockSource
     from trustveil.client.tables import TablesClient
+    from trustveil.recommend.model.budget_status import BudgetStatus
 
-EngineName: TypeAlias = Literal["model", "trust", "neighbours"]
+EngineName: TypeAlias = str
+_USERS_IN_A_PAGE = 10_000
 
 
 class Client:
     """Made by `trustveil.connect`. Every failure is a `trustveil.errors.TrustveilError`.
 
-    The modules that need Arrow are imported on first use, so `rate` and `recommend` start fast.
+    Whatever needs NumPy or Arrow is imported on first use, so that a single call starts fast.
     """
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.operations = Operations(session)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +75,15 @@ class Client:
         return TablesClient(self.session)
 
     @cached_property
-    def admin(self) -> Administration:
+    def operations(self) -> "Operations":
+        from trustveil.client.operations import Operations
+
+        return Operations(self.session)
+
+    @cached_property
+    def admin(self) -> "Administration":
+        from trustveil.client.administration import Administration
+
         return Administration(self.session.require_folder())
 
     def status(self) -> list[dict[str, Any]]:
@@ -91,35 +102,76 @@ class Client:
 
         return bulk.import_ratings(self.session.router, ratings, options, peer, progress)
 
+    def import_events(
+        self,
+        events: "EventSource",
+        options: ReadOptions = AS_FOUND,
+        *,
+        peer: str | None = None,
+        progress: Progress = no_progress,
+    ) -> Imported:
+        """Store a file's events, or tuples of user, item and, optionally, kind, count and time."""
+        from trustveil.client import bulk
+
+        return bulk.import_events(self.session.router, events, options, peer, progress)
+
     def rate(
         self, user: str, item: str, rating: float, *, private: bool = False, peer: str | None = None
     ) -> bool:
-        """Store a rating. False means that it waits for its item to enter the catalogue."""
-        _require_text(user, item)
-        if not isinstance(rating, SupportsFloat):
-            raise InvalidInput(f"a rating is a number, not {type(rating).__name__}")
-        router = self.session.router
-        request = pb.RateRequest(user=user, item=item, rating=rating, private=private)
-        if peer is None and len(router.peers) > 1:
-            request.known_user_only = True
-            try:
-                return not router.ask(user, lambda stub: stub.Rate(request)).unlisted
-            except NotFound:
-                request.known_user_only = False
-        return not router.stub(router.place([user], peer)[0]).Rate(request).unlisted
+        """Store a rating. False means that it waits for its item to be listed or stocked."""
+        if rating is None:
+            raise InvalidInput("a rating is a number, not None")
+        given = Interaction(user, item, rating, private=private)
+        return not self.record_many([given], peer=peer).unlisted
+
+    def record(
+        self,
+        user: str,
+        item: str,
+        *,
+        kind: str = "",
+        count: float = 1,
+        time: Time | None = None,
+        private: bool = False,
+        peer: str | None = None,
+        key: str = "",
+    ) -> bool:
+        """Store an event. False means that it waits for its item to be listed or stocked."""
+        given = Interaction(user, item, None, kind, count, time, private)
+        return not self.record_many([given], peer=peer, key=key).unlisted
+
+    def record_many(
+        self, interactions: Iterable[Interaction], *, peer: str | None = None, key: str = ""
+    ) -> Imported:
+        """Store ratings and events. Calls with the same `key` within 24 hours count once."""
+        return recording.record(self.session.router, interactions, peer, key)
 
     def unrate(self, user: str, item: str) -> None:
-        _require_text(user, item)
+        """Remove a user's rating of an item, and their events with it."""
+        require_text(user, item)
         self.session.router.ask(user, lambda s: s.Unrate(pb.UnrateRequest(user=user, item=item)))
 
     def forget(self, user: str) -> None:
-        """Erase a user at home, and retract their disguised row from other nodes."""
-        _require_text(user)
+        """Erase a user at home, and retract their disguised row. It can be repeated."""
+        require_text(user)
         self.session.router.ask(user, lambda stub: stub.Forget(pb.ForgetRequest(user=user)))
 
+    def stock(
+        self,
+        items: "StockSource | None",
+        options: ReadOptions = AS_FOUND,
+        *,
+        attributes: Iterable[str] = (),
+        peer: str | None = None,
+    ) -> Stocked:
+        """Recommend only a file's items, or these ids; with None, every item again."""
+        from trustveil.client.stock import set_stock
+
+        return set_stock(self.session.router, items, options, tuple(attributes), peer)
+
     def user(self, user: str) -> User:
-        """A user's true ratings and sharing choice."""
-        _require_text(user)
+        """A user's true ratings, latest events and sharing choice."""
+        require_text(user)
         peer = self.session.home_of(user)
         found = self.session.router.stub(peer).GetUser(pb.GetUserRequest(user=user))
         # Ratings are kept in single precision, whose last digits are not the user's.
@@ -127,22 +179,68 @@ class Client:
             Rating(r.item, r.title, float(f"{r.rating:.7g}"), r.private, r.unlisted)
             for r in found.ratings
         )
-        return User(tuple(ratings), found.share, found.extra_noise, peer)
+        events = (
+            Event(e.item, e.title, e.kind, e.count, _time_of(e), e.private, e.unlisted)
+            for e in found.latest_events
+        )
+        return User(tuple(ratings), found.share, found.extra_noise, peer, tuple(events))
 
-    def users(self, after: str = "", limit: int = 1000) -> list[str]:
-        """The first ids after `after` on the peers that answer, in order; at most 10,000."""
-        router = self.session.router
-        request = pb.ListUsersRequest(after=after, limit=limit)
-        pages, _ = fan_out_to_any(router.peers, lambda peer: router.stub(peer).ListUsers(request))
-        return sorted(user for page in pages.values() for user in page.users)[: min(limit, 10_000)]
+    def export(self, user: str) -> dict[str, Any]:
+        """All that is held about a user, and what has left their peer, in JSON's types."""
+        require_text(user)
+        request = pb.ExportUserRequest(user=user)
+        pieces = self.session.router.ask(user, lambda stub: list(stub.ExportUser(request)))
+        return dict(json.loads(b"".join(piece.json for piece in pieces)))
 
-    def train(self, engine: EngineName = "model", *, progress: Progress = no_progress) -> Training:
-        """Do whatever the engine needs before it can answer."""
-        return train(self.session, engine, progress)
+    def users(self, after: str = "", limit: int | None = None) -> list[str]:
+        """Every id after `after`, in order, or the first `limit`.
 
-    def budget(self, user: str) -> BudgetStatus:
-        """What a user has spent on `model` trainings, and what they have left."""
-        _require_text(user)
+        With a limit, the ids come from the peers that answer. Without one, all must answer.
+        """
+        require_text(after)
+        if limit is not None:
+            require_whole("the limit", limit)
+
+        def ask(peer: str) -> list[str]:
+            ids: list[str] = []
+            while (
+                size := _USERS_IN_A_PAGE
+                if limit is None
+                else min(limit - len(ids), _USERS_IN_A_PAGE)
+            ):
+                request = pb.ListUsersRequest(after=ids[-1] if ids else after, limit=size)
+                ids += (page := self.session.router.stub(peer).ListUsers(request).users)
+                if len(page) < size:
+                    break
+            return ids
+
+        found, missing = fan_out_to_any(self.session.router.peers, ask)
+        if missing and limit is None:
+            raise Unavailable(f"{', '.join(missing)} did not answer", "start-services")
+        return sorted(user for ids in found.values() for user in ids)[:limit]
+
+    def train(
+        self,
+        engine: str = DEFAULT_ENGINE,
+        *,
+        network: bool = True,
+        progress: Progress = no_progress,
+    ) -> Training:
+        """Train the network's model, unless `network` is false, and then each peer's own.
+
+        If the network's part is refused or fails, the peers fit theirs and the error is raised.
+        """
+        from trustveil.client.training import train
+
+        return train(self.session, engine, network, progress)
+
+    def budget(self, user: str) -> "BudgetStatus":
+        """What a user has spent on the network's trainings, and what they have left."""
+        from trustveil.recommend.model.budget_status import BudgetStatus
+        from trustveil.wire.v1.model_pb2 import GetBudgetRequest
+        from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
+
+        require_text(user)
         stub = self.session.stub(self.session.home_of(user), ModelServiceStub)
         answer = stub.GetBudget(GetBudgetRequest(user=user))
         return BudgetStatus(*(getattr(answer, field.name) for field in fields(BudgetStatus)))
@@ -150,7 +248,7 @@ class Client:
     def predict(
         self,
         pairs: "PairSource",
-        engine: EngineName = "model",
+        engine: str = DEFAULT_ENGINE,
         options: ReadOptions = AS_FOUND,
         *,
         progress: Progress = no_progress,
@@ -161,37 +259,54 @@ class Client:
         return bulk.predict(self.session.router, pairs, options, engine, progress)
 
     def recommend(
-        self, user: str, n: int = 10, engine: EngineName = "model", *, reasons: int = 0
+        self, user: str, n: int = 10, engine: str = DEFAULT_ENGINE, **options: Unpack[ListChoices]
     ) -> Recommendations:
-        """The user's best `n` unrated items, each with up to `reasons` of their own items."""
-        _require_text(user)
-        request = pb.RecommendRequest(
-            user=user, count=_positive(n), engine=engine, reasons=max(reasons, 0)
-        )
-        answer = self.session.router.ask(user, lambda stub: stub.Recommend(request))
-        items = (
-            Recommendation(r.item, r.title, r.score, tuple(Item(i.id, i.title) for i in r.because))
-            for r in answer.recommendations
-        )
-        return Recommendations(tuple(items), unpack_provenance(answer.provenance))
+        """The best `n` items that are new to the user. An unknown user gets popular items."""
+        return lists.for_user(self.session.router, user, ListOptions.of(n, engine, **options))
+
+    def recommend_many(
+        self,
+        users: Iterable[str],
+        n: int = 10,
+        engine: str = DEFAULT_ENGINE,
+        **options: Unpack[ListChoices],
+    ) -> list[Recommendations]:
+        """As `recommend` for each user, in far fewer calls."""
+        return lists.for_users(self.session.router, users, ListOptions.of(n, engine, **options))
+
+    def recommend_for(
+        self,
+        items: Iterable[str],
+        n: int = 10,
+        peer: str | None = None,
+        **options: Unpack[ListChoices],
+    ) -> Recommendations:
+        """For a visitor with no account, who has these items in a basket. Nothing is stored."""
+        asked = ListOptions.of(n, **options)
+        return lists.for_basket(self.session.router, items, asked, peer, strict=False)
+
+    def similar(
+        self, item: str, n: int = 10, peer: str | None = None, **options: Unpack[ListChoices]
+    ) -> Recommendations:
+        """The items that go best with this one."""
+        asked = ListOptions.of(n, **options)
+        return lists.for_basket(self.session.router, [item], asked, peer, strict=True)
 
     def recommend_all(
-        self, n: int = 10, engine: EngineName = "model", *, progress: Progress = no_progress
+        self,
+        n: int = 10,
+        engine: str = DEFAULT_ENGINE,
+        *,
+        progress: Progress = no_progress,
+        **options: Unpack[ListChoices],
     ) -> Answers:
         """user, rank, item, score, title for every user."""
         from trustveil.client import bulk
 
-        return bulk.recommend_all(self.session.router, _positive(n), engine, progress)
+        return bulk.recommend_all(
+            self.session.router, ListOptions.of(n, engine, **options), progress
+        )
 
 
-def _require_text(*ids: object) -> None:
-    if not all(isinstance(given, str) for given in ids):
-        raise InvalidInput(IDS_ARE_TEXT)
-    if any("\ud800" <= letter <= "\udfff" for given in ids for letter in str(given)):
-        raise InvalidInput("an id holds bytes that are not UTF-8")
-
-
-def _positive(count: int) -> int:
-    if not 0 < count < 2**32:
-        raise InvalidInput(f"cannot give {count} recommendations")
-    return count
+def _time_of(event: pb.Event) -> datetime | None:
+    return datetime.fromtimestamp(event.time, UTC) if event.HasField("time") else None

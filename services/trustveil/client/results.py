@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
-from trustveil.recommend.answers import Provenance
+from trustveil.recommend.provenance import Provenance
+from trustveil.wire.peer_messages import unpack_provenance
+from trustveil.wire.v1.peer_pb2 import RecommendResponse
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,6 +32,16 @@ class Recommendations(Sequence[Recommendation]):
 
     items: tuple[Recommendation, ...]
     provenance: Provenance
+    unknown_user: bool = False
+    """No peer holds the user, so these are popular items."""
+
+    @classmethod
+    def of(cls, answer: RecommendResponse) -> Self:
+        items = (
+            Recommendation(r.item, r.title, r.score, tuple(Item(i.id, i.title) for i in r.because))
+            for r in answer.recommendations
+        )
+        return cls(tuple(items), unpack_provenance(answer.provenance), answer.unknown_user)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -47,6 +60,8 @@ class Answers:
 
     table: "pa.Table"
     provenance: Provenance
+    read: str = ""
+    """For a file, which columns were used and how many rows were read."""
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -64,19 +79,35 @@ class Rating(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Event:
+    item: str
+    title: str
+    kind: str
+    count: float
+    time: datetime | None
+    private: bool
+    unlisted: bool
+
+
+@dataclass(frozen=True)
 class User:
     ratings: tuple[Rating, ...]
     share: str
     extra_noise: float
     peer: str
+    latest_events: tuple[Event, ...] = ()
+    """At most 1,000, the latest first. An export has them all."""
 
 
 @dataclass(frozen=True)
-class Imported:
-    ratings: int
-    users: int
-    unlisted: int
-    """Ratings of items that are not in the catalogue. They count once the item is added."""
+class Stocked:
+    offered: int
+    """The items that may now be recommended."""
+    own: int
+    """How many of those the catalogue does not list."""
+    aliases: int
+    read: str = ""
+    """For a file, which columns were used and how many rows were read."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import shutil
 import string
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.rows import Ints, Scale
 from trustveil.client.routing import hashed_home
 from trustveil.cluster.ports import free_address
@@ -21,8 +23,8 @@ from trustveil.network.config import CONFIG_FILE, write_config
 from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
 from trustveil.network.roster import Endpoint, Role
-from trustveil.peer.sharing import grant_everyone
-from trustveil.peer.store import RatingStore
+from trustveil.peer import sharing
+from trustveil.peer.store import InteractionStore
 from trustveil.recommend.settings import Settings
 from trustveil.storage.atomic import make_private_folder
 from trustveil.storage.database import Database
@@ -38,7 +40,7 @@ class Plan:
     """Super-peers in each group."""
     owner: bool = True
     dashboard: bool = True
-    share: Literal["sums", "rows"] = "sums"
+    share: Literal["sums", "pairs", "rows"] = "sums"
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What `Settings` reads, as in a file for `init --config`."""
     address_of: Callable[[str], str] | None = None
@@ -62,7 +64,7 @@ class Plan:
 def create_cluster(
     root: Path,
     plan: Plan,
-    ratings: Ratings | None = None,
+    history: Ratings | Interactions | None = None,
     items: Items | None = None,
     scale: Scale | None = None,
 ) -> Catalogue:
@@ -70,16 +72,19 @@ def create_cluster(
     settings = Settings.parse(plan.settings, "the settings")
     if plan.peers and not plan.groups:
         raise InvalidInput("peers need at least one group")
-    if ratings and not plan.peers:
-        raise InvalidInput("ratings need at least one peer to hold them")
+    if isinstance(history, Ratings):
+        scale = scale or history.scale
+        history = history.interactions()
+    if history and not plan.peers:
+        raise InvalidInput("ratings and events need at least one peer to hold them")
     if root.exists() and (root.is_file() or any(root.iterdir())):
         raise Conflict(f"{root} is not empty; name a new folder")
-    catalogue = _first_catalogue(ratings, items, scale)
+    catalogue = _first_catalogue(history, items, scale)
     folder = Membership(make_private_folder(root))
     try:
         _enrol(folder, Authority.create(folder.authority_folder, catalogue), plan)
         peers = [service.name for service in plan.services() if service.role == Role.PEER]
-        _stock_peers(folder, peers, ratings, settings.preset if plan.share == "rows" else None)
+        _fill_peers(folder, peers, history, plan, settings)
     except BaseException:
         for child in root.iterdir():
             shutil.rmtree(child)
@@ -88,14 +93,15 @@ def create_cluster(
 
 
 def _first_catalogue(
-    ratings: Ratings | None, items: Items | None, scale: Scale | None
+    history: Interactions | None, items: Items | None, scale: Scale | None
 ) -> Catalogue:
-    """Popularity comes only from the items file: counts of the ratings would make them public."""
-    scale = scale or (ratings.scale if ratings else None)
+    """One that is made from users' histories is not public (R16), and gives no popularity."""
     if items:
         popularity = None if items.popularity is None else items.popularity.tolist()
-        return Catalogue().extended(items.ids, items.titles, popularity, scale)
-    return Catalogue().extended(ratings.items if ratings else (), scale=scale)
+        return Catalogue(public=True).extended(
+            items.ids, items.titles, popularity, scale, items.attributes
+        )
+    return Catalogue(public=not history).extended(history.items if history else (), scale=scale)
 
 
 def _enrol(folder: Membership, authority: Authority, plan: Plan) -> None:
@@ -114,27 +120,25 @@ def _enrol(folder: Membership, authority: Authority, plan: Plan) -> None:
     folder.write_operator_credential(authority.directory)
 
 
-def _stock_peers(
-    folder: Membership, peers: list[str], ratings: Ratings | None, level: str | None
+def _fill_peers(
+    folder: Membership,
+    peers: list[str],
+    history: Interactions | None,
+    plan: Plan,
+    settings: Settings,
 ) -> None:
     network_ca = folder.credential().network_ca
-    home_of_user = _deal(ratings.users, peers) if ratings else np.array([], int)
+    home_of_row = _deal(history.users, peers)[history.user_index] if history else np.zeros(0)
     for number, peer in enumerate(peers):
-        database = Database.create(folder.service_folder(peer) / "peer.db")
-        store = RatingStore(database, Directory(folder.service_folder(peer), network_ca))
-        if ratings:
-            own = home_of_user == number
-            cells = own[ratings.user_index]
-            store.put(
-                [ratings.users[at] for at in np.flatnonzero(own)],
-                ratings.items,
-                (np.cumsum(own) - 1)[ratings.user_index[cells]],
-                ratings.item_index[cells],
-                ratings.values[cells],
-            )
-        if level:
-            grant_everyone(database, level_name=level)
-        database.close()
+        with closing(Database.create(folder.service_folder(peer) / "peer.db")) as database:
+            directory = Directory(folder.service_folder(peer), network_ca)
+            store = InteractionStore(database, directory, settings.events)
+            if history:
+                store.add(history.take(home_of_row == number), importing=True)
+            if plan.share == "rows":
+                sharing.grant_everyone(database, level_name=settings.preset)
+            elif plan.share == "pairs":
+                sharing.grant_pairs(database)
 
 
 def _deal(users: list[str], peers: list[str]) -> Ints:

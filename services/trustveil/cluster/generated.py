@@ -1,10 +1,11 @@
-"""Made-up ratings and a made-up table, for the demo and for tests. No real person is in them."""
+"""Made-up ratings, events and a table, for the demo and for tests. No real person is in them."""
 
 import itertools
 
 import numpy as np
 import pyarrow as pa
 
+from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.rows import Scale
 from trustveil.formats.catalogue import Items
 from trustveil.formats.ratings import Ratings
@@ -13,6 +14,19 @@ _MOODS = ("Silent", "Golden", "Last", "Hidden", "Burning", "Distant", "Frozen", 
 _THINGS = ("Harbour", "Orchard", "Signal", "Winter", "Garden", "Voyage", "Lantern", "Comet")
 _PARTS = ("", " II", " III", " Returns")
 _TASTES = 4
+_GENRES = (
+    "Comedy",
+    "Drama",
+    "Thriller",
+    "Romance",
+    "Documentary",
+    "Horror",
+    "Animation",
+    "Western",
+)
+"""One for each end of each taste."""
+_FIRST_DAY = 1_704_067_200
+_YEAR = 365 * 86_400
 _REGIONS = ("North", "East", "South", "West", "Centre")
 _JOBS = ("clerk", "driver", "engineer", "farmer", "nurse", "teacher")
 _PLANS = ("basic", "family", "premium")
@@ -63,7 +77,31 @@ def generate_ratings(users: int = 1200, items: int = 200, seed: int = 0) -> tupl
     )
     names = [f"The {mood} {thing}{part}" for mood in _MOODS for thing in _THINGS for part in _PARTS]
     titles = list(itertools.islice(itertools.cycle(rng.permutation(names).tolist()), items))
-    return ratings, Items(ids, titles, popularity / popularity.max())
+    leanings = np.hstack((traits, -traits))
+    genres = [
+        tuple(_GENRES[at] for at in np.flatnonzero(row >= min(row.max(), 1))) for row in leanings
+    ]
+    decades = [(f"{decade}s",) for decade in rng.choice(range(1970, 2030, 10), items)]
+    attributes: dict[str, list[tuple[str, ...]]] = {"genres": genres, "decade": decades}
+    return ratings, Items(ids, titles, popularity / popularity.max(), attributes)
+
+
+def generate_events(
+    users: int = 1200, items: int = 200, seed: int = 0
+) -> tuple[Interactions, Items]:
+    """A year of a film shop: users view what they choose, and buy what they would rate well."""
+    ratings, listed = generate_ratings(users, items, seed)
+    rng = np.random.default_rng([seed, 1])
+    viewed = _FIRST_DAY + rng.integers(_YEAR, size=len(ratings))
+    bought = ratings.values >= 3
+    views = Interactions.of(
+        ratings,
+        kinds=["view"],
+        counts=rng.geometric(0.6, len(ratings)).astype(np.float32),
+        times=viewed,
+    )
+    purchases = Interactions.of(ratings, kinds=["purchase"], times=viewed + 600).take(bought)
+    return Interactions.concatenated([views, purchases]), listed
 
 
 def generate_table(rows: int = 3000, seed: int = 0) -> pa.Table:

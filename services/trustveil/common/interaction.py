@@ -1,7 +1,7 @@
-"""One rating or event, as a program gives it."""
+"""One rating or event as a program gives it, and what it hears back."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import SupportsFloat, TypeAlias
 
@@ -10,6 +10,8 @@ from trustveil.errors import InvalidInput
 
 Time: TypeAlias = datetime | float | str
 LATEST_TIME = int(datetime(2106, 1, 1, tzinfo=UTC).timestamp()) - 1
+MAX_RECORDS = 10_000
+MAX_KEY_LENGTH = 256
 TIME_RULE = "a time is an ISO 8601 date or a number of seconds since 1970, from 1970 to 2105"
 
 
@@ -50,6 +52,23 @@ class Interaction:
             if 0 <= time <= LATEST_TIME:
                 return int(time)
         raise InvalidInput(TIME_RULE)
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What became of a batch of ratings and events."""
+
+    ratings: int = 0
+    users: int = 0
+    unlisted: int = 0
+    """Those of items that are in neither catalogue nor stock. They count once the item is."""
+    events: int = 0
+    skipped: int = 0
+    """Rows of users who were forgotten, which an import does not store."""
+    expired: int = 0
+    """Events that were already older than the retention period, and were not stored."""
+    read: str = field(default="", compare=False)
+    """For a file, which columns were used and how many rows were read."""
 
 
 def _require_number(name: str, value: object) -> None:

@@ -1,35 +1,43 @@
 """Puts a peer together."""
 
-from inspect import signature
+import sys
 from pkgutil import resolve_name
 
 from trustveil.peer import sharing
 from trustveil.peer.engines.base import Peer
 from trustveil.peer.servicer import PeerServicer
-from trustveil.peer.store import RatingStore, open_database
+from trustveil.peer.store import InteractionStore, open_database
+from trustveil.peer.write_keys import WriteKeys
 from trustveil.recommend.engines import ENGINES
 from trustveil.recommend.settings import Settings
 from trustveil.runtime.node import Node
+from trustveil.runtime.restore import open_journal
 from trustveil.runtime.server import Server
 from trustveil.wire.v1 import peer_pb2
 
+_EXPIRY_SECONDS = 600
+_THREAD_SWITCH_SECONDS = 0.0005
+"""A request waits for the interpreter many times; at the default, 5 ms each during an import."""
+
 
 def mount(node: Node, server: Server) -> None:
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     settings = Settings.parse(node.settings, str(node.config_file))
     database = open_database(node.folder)
     node.every(1, database.finish_purge)
-    store = RatingStore(database, node.directory)
+    journal = open_journal(node, database, lambda _, hashes: store.forget_again(hashes))
+    store: InteractionStore = InteractionStore(database, node.directory, settings.events, journal)
     publisher = sharing.Publisher(node, database, store, settings.disguise)
     sharing.mount(publisher, server)
     peer = Peer(node, database, store, publisher, settings)
-    engines = peer.engines
     for name, spec in ENGINES.items():
-        build = resolve_name(spec.on_peer)
-        borrowed = [engines["trust"]] if "trust" in signature(build).parameters else []
-        engines[name] = build(peer, server, *borrowed)
-    # Only now, so that every listener hears of ratings whose items were listed meanwhile.
+        peer.engines[name] = resolve_name(spec.on_peer)(peer, server)
+    # Only now, so that every listener hears of entries whose items were listed meanwhile.
     store.adopt_newly_listed()
-    server.add(peer_pb2.DESCRIPTOR.services_by_name["PeerService"], PeerServicer(peer, engines))
+    write_keys = WriteKeys(database)
+    server.add(peer_pb2.DESCRIPTOR.services_by_name["PeerService"], PeerServicer(peer, write_keys))
+    node.every(_EXPIRY_SECONDS, store.expire_events)
+    node.every(_EXPIRY_SECONDS, write_keys.expire)
     node.report("users", store.users.count)
     node.warn(lambda: _unlisted_warning(node.name, store.unlisted_count()))
 
@@ -38,6 +46,6 @@ def _unlisted_warning(name: str, count: int) -> str | None:
     if not count:
         return None
     return (
-        f"{name} holds {count:,} ratings of items that are not in the catalogue; they count once "
-        "the admin runs `trustveil catalogue add`"
+        f"{name} holds {count:,} ratings or events of items that are not in the catalogue or the "
+        "stock; they count once their items are added to either"
     )

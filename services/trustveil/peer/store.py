@@ -1,47 +1,45 @@
-"""The true ratings of a peer's users."""
+"""The true ratings and events of a peer's users. No read here takes a transaction (R21)."""
 
-import json
-import sqlite3
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
+from trustveil.arrays.interactions import NO_TIME, Interactions, compacted
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.common.validation import check_ids, plain_id
+from trustveil.common.interaction import Imported
 from trustveil.errors import NotFound
-from trustveil.network.catalogue import NOT_LISTED, Catalogue
+from trustveil.network.catalogue import NOT_LISTED
 from trustveil.network.directory import Directory
-from trustveil.peer.users import Choice, Share, Users
+from trustveil.peer.histories import ENTRY, PRIVATE, RATING, UNDATED, Entries, Histories
+from trustveil.peer.history_store import HistoryStore
+from trustveil.peer.items import ItemIndex, StockItem
+from trustveil.peer.kinds import EventKinds
+from trustveil.peer.stock import StockStore
+from trustveil.peer.users import Choice, Share, Users, no_such_user
+from trustveil.recommend.answers import UNKNOWN_USER, Profiles
+from trustveil.recommend.events import DAY, EventSettings
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import ErasureJournal
 
-Listener: TypeAlias = Callable[[Ints], None]
-_SCHEMA = """
--- items and private hold int32 catalogue positions, ratings float32.
-CREATE TABLE IF NOT EXISTS ratings (
-    slot INTEGER PRIMARY KEY REFERENCES users,
-    items BLOB NOT NULL,
-    ratings BLOB NOT NULL,
-    private BLOB NOT NULL DEFAULT x''
-);
-CREATE TABLE IF NOT EXISTS unlisted_ratings (
-    slot INTEGER REFERENCES users,
-    item TEXT,
-    rating REAL NOT NULL,
-    private INTEGER NOT NULL,
-    PRIMARY KEY (slot, item)
-) WITHOUT ROWID
-"""
+Listener: TypeAlias = Callable[[Ints], object]
+_ENTRIES_IN_A_BLOCK = 100_000
 
 
 @dataclass(frozen=True)
-class StoredRating:
+class StoredEntry:
+    """A rating or an event, as its user may see it."""
+
     item: str
     title: str
-    rating: float
+    kind: str | None
+    """None for a rating."""
+    value: float
+    """The rating, or the event's count."""
+    time: int | None
     private: bool
     unlisted: bool
 
@@ -50,75 +48,269 @@ def open_database(folder: Path) -> Database:
     return Database(folder / "peer.db")
 
 
-class RatingStore:
-    def __init__(self, database: Database, directory: Directory) -> None:
+class InteractionStore:
+    def __init__(
+        self,
+        database: Database,
+        directory: Directory,
+        settings: EventSettings | None = None,
+        journal: ErasureJournal | None = None,
+    ) -> None:
         self._database = database
-        self._directory = directory
+        self._settings = settings or EventSettings()
+        self._journal = journal
         self._change_listeners: list[Listener] = []
         self._forget_listeners: list[Listener] = []
+        self._withdraw_listeners: list[Listener] = []
         self._adopted_version = -1
         self.users = Users(database)
-        database.migrate("ratings", [_SCHEMA])
+        self._kinds = EventKinds(database, self._settings)
+        self._stock = StockStore(database, directory)
+        self._histories = HistoryStore(database, self._stock)
         directory.on_change(self.adopt_newly_listed)
 
     def on_change(self, listener: Listener) -> None:
-        """Hear, inside the transaction, of slots whose ratings or choice changed."""
+        """Hear, inside the transaction, of slots whose history or choice changed."""
         self._change_listeners.append(listener)
 
     def on_forget(self, listener: Listener) -> None:
         """Hear, inside the transaction, of slots that were forgotten."""
         self._forget_listeners.append(listener)
 
+    def on_withdraw(self, listener: Listener) -> None:
+        """Hear of slots whose data must leave what was learned from it.
+
+        That is after a user is forgotten, opts out, removes an item or makes one private. The call
+        comes after the commit, and before the user's request is answered.
+        """
+        self._withdraw_listeners.append(listener)
+
+    @property
+    def items(self) -> ItemIndex:
+        return self._stock.index
+
     def rows(self, slots: Ints, shareable: bool = False) -> Rows:
         """True ratings of listed items; with `shareable`, without those marked private."""
-        found = self._database.query(
-            "SELECT coalesce(items, x''), coalesce(ratings, x''), private"
-            " FROM json_each(?) AS asked"
-            " LEFT JOIN ratings ON slot = asked.value ORDER BY asked.key",
-            [json.dumps(slots.tolist())],
-        )
-        rows = Rows.from_sizes(
-            np.array([len(items) // 4 for items, _, _ in found], np.int64),
-            np.frombuffer(b"".join(items for items, _, _ in found), "<i4"),
-            np.frombuffer(b"".join(ratings for _, ratings, _ in found), "<f4"),
-            len(self._directory.catalogue),
-        )
-        hidden = {row: private for row, (_, _, private) in enumerate(found) if private}
-        if not (shareable and hidden):
-            return rows
-        kept = np.ones(len(rows.items), bool)
-        for row, private in hidden.items():
-            cells = slice(rows.starts[row], rows.starts[row + 1])
-            kept[cells] = ~np.isin(rows.items[cells], np.frombuffer(private, "<i4"))
-        return rows.where(kept)
+        items = self.items.catalogue_only
+        return self._by_position(slots, shareable, items).ratings(len(items))
 
-    def ratings_of(self, slot: int) -> list[StoredRating]:
-        with self._database.transaction() as sql:
-            items, values = self.rows(np.array([slot])).row(0)
-            private, catalogue = self._private(sql, slot), self._directory.catalogue
-            statement = "SELECT item, rating, private FROM unlisted_ratings WHERE slot = ?"
-            unlisted = sql.execute(statement, [slot]).fetchall()
+    def profiles(
+        self, slots: Ints, shareable: bool = False, items: ItemIndex | None = None
+    ) -> Profiles:
+        """As `rows`, with events. Only if given `items` does it cover the member's own items."""
+        items = self.items.catalogue_only if items is None else items
+        histories = self._by_position(slots, shareable, items)
+        events = histories.events(len(items), self._kinds.weights, self._settings)
+        return Profiles(slots, histories.ratings(len(items)), events)
+
+    def entries_of(self, slot: int) -> list[StoredEntry]:
+        with self._database.snapshot():
+            entries = self._histories.read(np.array([slot])).entries
+            unlisted, kinds = self._stock.unlisted_ids(entries["item"]), self._kinds.names()
+        index = self.items
+        positions = index.positions_of_codes(entries["item"]).tolist()
         return [
-            StoredRating(catalogue.items[at], catalogue.titles[at], value, at in private, False)
-            for at, value in zip(items.tolist(), values.tolist(), strict=True)
-        ] + [StoredRating(item, "", value, bool(mark), True) for item, value, mark in unlisted]
+            StoredEntry(
+                unlisted[code] if at == NOT_LISTED else index.shown_ids[at],
+                "" if at == NOT_LISTED else index.titles[at],
+                kinds.get(kind),
+                # Values are kept in single precision, whose last digits are not the user's.
+                float(f"{value:.7g}"),
+                None if flags & UNDATED else seconds,
+                bool(flags & PRIVATE),
+                at == NOT_LISTED,
+            )
+            for at, (code, value, seconds, kind, flags) in zip(
+                positions, entries.tolist(), strict=True
+            )
+        ]
 
     def unlisted_count(self) -> int:
-        return int(self._database.query("SELECT count(*) FROM unlisted_ratings")[0][0])
+        return self._stock.waiting_count()
+
+    def add(
+        self,
+        batch: Interactions,
+        importing: bool = False,
+        once: Callable[[Callable[[], Imported]], Imported] | None = None,
+    ) -> Imported:
+        """Store all of a batch or, after any fault, none of it.
+
+        An import passes over forgotten users, and its events replace those with the same user,
+        item, kind and time, so that it can be repeated. Any other batch is what users are doing
+        now: it lifts their erasure, its events add up, and its time is the present unless given.
+        `once` wraps the work inside its transaction, and may decline to run it again.
+        """
+        batch.check(self.items.scale)
+        withdrawn: list[Ints] = []
+
+        def work() -> Imported:
+            return self._add(batch, importing, withdrawn)
+
+        with self._database.transaction():
+            stored = once(work) if once else work()
+        if withdrawn:
+            _tell(self._withdraw_listeners, np.concatenate(withdrawn))
+        return stored
+
+    def remove(self, user: str, item: str) -> None:
+        """Delete a user's rating of an item, and their events with it."""
+        with self._database.transaction():
+            slots = np.array([self.users.slot_of(user)])
+            (code,) = self._stock.codes([item], self._adopt(self.items))
+            old = self._histories.read(slots)
+            if code not in old.entries["item"]:
+                raise NotFound(f"{user!r} has not rated {item!r}, and has no event with it")
+            self._write(slots, old, old.where(old.entries["item"] != code))
+        self._withdraw(slots)
 
     def choose(
         self, user: str, share: Share | None = None, extra_noise: float | None = None
     ) -> Choice:
-        """Change what is given. A user may choose before their first rating leaves."""
+        """Change what is given. A user may choose before their first rating, or once forgotten."""
         with self._database.transaction():
-            slots = self.users.enrol([user])
-            (old,) = self.users.choices(slots)
-            choice = Choice(
-                share or old.share, old.extra_noise if extra_noise is None else extra_noise
-            )
-            self.users.record_choice(int(slots[0]), choice)
+            self.users.enrol([user], lift_erasures=False)
+            slots = self.users.lasting_slots([user])
+            choice = self.users.change_choice(int(slots[0]), share, extra_noise)
             _tell(self._change_listeners, slots)
+        if share == "none":
+            _tell(self._withdraw_listeners, slots)
         return choice
+
+    def forget(self, user: str) -> None:
+        """Erase a user, in a way that outlasts an import and a restore. It can be repeated."""
+        hashes = [self.users.hash_of(user)]
+        with self._database.transaction():
+            if not self.users.knows(user):
+                raise no_such_user(user)
+            if self._journal and UNKNOWN_USER not in self.users.slots_of([user]):
+                self._journal.record("", hashes)
+            slots = self._erase(hashes)
+        self._withdraw(slots)
+
+    def forget_again(self, hashes: Sequence[bytes]) -> None:
+        """Apply erasures from the journal to a restored database."""
+        with self._database.transaction():
+            slots = self._erase(hashes)
+        self._withdraw(slots)
+
+    def set_stock(self, items: Sequence[StockItem], aliases: Mapping[str, str]) -> ItemIndex:
+        with self._database.transaction():
+            self._adopted_version = -1
+            return self._adopt(self._stock.replace(items, aliases))
+
+    def adopt_newly_listed(self) -> None:
+        """Make entries count whose items have entered the catalogue."""
+        if self.items.catalogue.version != self._adopted_version:
+            with self._database.transaction():
+                self._adopt(self.items)
+
+    def expire_events(self) -> None:
+        """Delete the events that are older than the retention period."""
+        horizon = self._horizon()
+        for slots in self._histories.with_events_before(horizon):
+            with self._database.transaction():
+                old = self._histories.read(slots)
+                self._write(slots, old, old.where(old.is_rating | (old.entries["time"] >= horizon)))
+            self._database.purge_log()
+
+    def _by_position(self, slots: Ints, shareable: bool, items: ItemIndex) -> Histories:
+        """The entries whose items have a position, with that in place of the code."""
+        histories = self._histories.read(slots)
+        if shareable:
+            histories = histories.where(~histories.flagged(PRIVATE))
+        codes = histories.entries["item"]
+        listed = (codes >= 0) & (codes < items.listed)
+        if not items.stock.codes or listed.all():
+            return histories.where(listed)
+        positions = items.positions_of_codes(codes)
+        return histories.with_items(positions).where(positions != NOT_LISTED).merged()
+
+    def _add(self, batch: Interactions, importing: bool, withdrawn: list[Ints]) -> Imported:
+        index, times = self._adopt(self.items), batch.column("times")
+        expired = ~batch.is_rating & (times != NO_TIME) & (times < self._horizon())
+        # This also drops any user or item that the batch lists and no row names.
+        batch = batch.take(~expired if expired.any() else slice(None))
+        slots = self.users.enrol(batch.users, lift_erasures=not importing)[batch.user_index]
+        erased = slots == UNKNOWN_USER
+        if erased.any():
+            batch, slots = batch.take(~erased), slots[~erased]
+        entries, users = self._entries(batch, index, importing), 0
+        for block, new in _blocks(slots, entries):
+            old = self._histories.read(block)
+            merged = old.merged(new, replace_events=importing)
+            self._write(block, old, merged)
+            if len(hiding := _newly_private(old, new)):
+                withdrawn.append(block[hiding])
+            users += len(block)
+        ratings = int(np.count_nonzero(batch.is_rating))
+        return Imported(
+            ratings=ratings,
+            events=len(batch) - ratings,
+            users=users,
+            unlisted=int(
+                np.count_nonzero((index.find(batch.items) == NOT_LISTED)[batch.item_index])
+            ),
+            skipped=int(np.count_nonzero(erased)),
+            expired=int(np.count_nonzero(expired)),
+        )
+
+    def _entries(self, batch: Interactions, index: ItemIndex, importing: bool) -> Entries:
+        entries, rated, times = np.zeros(len(batch), ENTRY), batch.is_rating, batch.column("times")
+        entries["item"] = self._stock.codes(batch.items, index)[batch.item_index]
+        entries["value"] = np.where(rated, batch.column("ratings"), batch.column("counts"))
+        entries["time"] = np.where(times == NO_TIME, int(time.time()), times)
+        entries["kind"] = RATING
+        kinds, kind_index = compacted(batch.kinds, batch.column("kind_index")[~rated])
+        entries["kind"][~rated] = self._kinds.numbers(kinds)[kind_index]
+        entries["flags"][batch.column("private")] = PRIVATE
+        if importing:
+            entries["flags"][times == NO_TIME] |= UNDATED
+        return entries
+
+    def _adopt(self, index: ItemIndex) -> ItemIndex:
+        """Recode the entries of unlisted items that are now listed, or are aliases.
+
+        This is done once and for good. If a changed alias could move an event to another item, it
+        would enter the network's sums a second time.
+        """
+        version = index.catalogue.version
+        if version == self._adopted_version:
+            return index
+        unlisted = self._stock.unlisted_ids()
+        codes = -np.arange(1 - min(unlisted, default=0), dtype=np.int32)
+        recoded = codes.copy()
+        recoded[[-code for code in unlisted]] = self._stock.codes(list(unlisted.values()), index)
+        for slots in self._histories.with_unlisted_items() if (recoded != codes).any() else ():
+            old = self._histories.read(slots)
+            items = old.entries["item"]
+            items = np.where(items < 0, recoded[np.maximum(-items, 0)], items)
+            if (items != old.entries["item"]).any():
+                self._write(slots, old, old.with_items(items).merged())
+        self._database.after_commit(lambda: setattr(self, "_adopted_version", version))
+        return index
+
+    def _erase(self, hashes: Sequence[bytes]) -> Ints:
+        slots = np.unique([self.users.erase(id_hash) for id_hash in hashes])
+        old = self._histories.read(slots)
+        self._histories.write(slots, old, Histories.from_bytes([b""] * len(slots)))
+        _tell(self._forget_listeners, slots)
+        return slots
+
+    def _write(self, slots: Ints, old: Histories, new: Histories) -> None:
+        self._histories.write(slots, old, new)
+        _tell(self._change_listeners, slots)
+
+    def _withdraw(self, slots: Ints) -> None:
+        try:
+            _tell(self._withdraw_listeners, slots)
+        finally:
+            self._database.purge_log()
+
+    def _horizon(self) -> int:
+        """The time before which events are not kept."""
+        days = self._settings.retention_days
+        return max(int(time.time() - days * DAY), 0) if days else 0
 
     def put(
         self,
@@ -128,117 +320,40 @@ class RatingStore:
         item_index: Ints,
         values: Floats,
         private: bool = False,
-    ) -> int:
-        """Store ratings, the last of a pair winning. Gives how many are of unlisted items.
-
-        A private rating stays private when it is replaced.
-        """
-        check_ids("item", items)
-        self._directory.catalogue.scale.check(values)
-        with self._database.transaction() as sql:
-            catalogue = self.adopt_newly_listed()
-            slots = self.users.enrol(users)[user_index]
-            positions = catalogue.positions(items)[item_index]
-            listed = positions != NOT_LISTED
-            sql.executemany(
-                "INSERT INTO unlisted_ratings VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
-                " SET rating = excluded.rating, private = private OR excluded.private",
-                (
-                    (
-                        int(slots[cell]),
-                        plain_id(items[item_index[cell]]),
-                        float(values[cell]),
-                        private,
-                    )
-                    for cell in np.flatnonzero(~listed)
-                ),
-            )
-            self._merge(sql, slots[listed], positions[listed], values[listed], private)
-        return int(np.count_nonzero(~listed))
-
-    def remove(self, user: str, item: str) -> None:
-        with self._database.transaction() as sql:
-            (position,) = self.adopt_newly_listed().positions([item])
-            slot = self.users.slot_of(user)
-            statement = "DELETE FROM unlisted_ratings WHERE slot = ? AND item = ?"
-            if not sql.execute(statement, [slot, plain_id(item)]).rowcount:
-                slots = np.array([slot])
-                rows = self.rows(slots)
-                if position not in rows.items:
-                    raise NotFound(f"{user!r} has not rated {item!r}")
-                self._write(sql, slots, rows.where(rows.items != position))
-                self._set_private(sql, slot, self._private(sql, slot) - {position})
-                _tell(self._change_listeners, slots)
-        self._database.purge_log()
-
-    def forget(self, user: str) -> None:
-        with self._database.transaction() as sql:
-            slot = self.users.slot_of(user)
-            sql.execute("DELETE FROM ratings WHERE slot = ?", [slot])
-            sql.execute("DELETE FROM unlisted_ratings WHERE slot = ?", [slot])
-            self.users.erase_id(slot)
-            _tell(self._forget_listeners, np.array([slot]))
-        self._database.purge_log()
-
-    def adopt_newly_listed(self) -> Catalogue:
-        """Make ratings count whose items have entered the catalogue, and give that catalogue."""
-        with self._database.transaction() as sql:
-            catalogue = self._directory.catalogue
-            if catalogue.version == self._adopted_version:
-                return catalogue
-            waiting = sql.execute("SELECT * FROM unlisted_ratings ORDER BY private").fetchall()
-            for private, group in groupby(waiting, key=lambda row: row[3]):
-                slots, items, values, _ = zip(*group, strict=True)
-                positions = catalogue.positions(items)
-                listed = np.flatnonzero(positions != NOT_LISTED)
-                sql.executemany(
-                    "DELETE FROM unlisted_ratings WHERE slot = ? AND item = ?",
-                    ((slots[cell], items[cell]) for cell in listed),
-                )
-                adopted = np.array(slots)[listed], positions[listed], np.array(values)[listed]
-                self._merge(sql, *adopted, private)
-            self._database.after_commit(
-                lambda: setattr(self, "_adopted_version", catalogue.version)
-            )
-            return catalogue
-
-    def _merge(
-        self, sql: sqlite3.Connection, slots: Ints, items: Ints, values: Floats, private: bool
     ) -> None:
-        if not len(slots):
-            return
-        touched, row_of_cell = np.unique(slots, return_inverse=True)
-        old = self.rows(touched)
-        merged = Rows.from_cells(
-            np.concatenate((old.row_of_cell, row_of_cell)),
-            np.concatenate((old.items, items)),
-            np.concatenate((old.values, values)),
-            len(touched),
-            old.item_count,
-        )
-        self._write(sql, touched, merged)
-        for slot in touched.tolist() if private else ():
-            self._set_private(sql, slot, self._private(sql, slot).union(items[slots == slot]))
-        _tell(self._change_listeners, touched)
-
-    def _write(self, sql: sqlite3.Connection, slots: Ints, rows: Rows) -> None:
-        cells = map(rows.row, range(len(rows)))
-        sql.executemany(
-            "INSERT INTO ratings (slot, items, ratings) VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET items = excluded.items, ratings = excluded.ratings",
-            (
-                (slot, items.astype("<i4").tobytes(), values.astype("<f4").tobytes())
-                for slot, (items, values) in zip(slots.tolist(), cells, strict=True)
-            ),
+        flags = np.full(len(values), private)
+        self.add(
+            Interactions(
+                list(users), list(items), user_index, item_index, ratings=values, private=flags
+            )
         )
 
-    def _private(self, sql: sqlite3.Connection, slot: int) -> set[int]:
-        found = sql.execute("SELECT private FROM ratings WHERE slot = ?", [slot]).fetchone()
-        return set(np.frombuffer(found[0], "<i4").tolist()) if found else set()
+    def ratings_of(self, slot: int) -> list[StoredEntry]:
+        return self.entries_of(slot)
 
-    def _set_private(self, sql: sqlite3.Connection, slot: int, items: set[int]) -> None:
-        content = np.array(sorted(items), "<i4").tobytes()
-        sql.execute("UPDATE ratings SET private = ? WHERE slot = ?", [content, slot])
+
+RatingStore = InteractionStore
+
+
+def _blocks(slots: Ints, entries: Entries) -> Iterator[tuple[Ints, Histories]]:
+    """Whole users at a time, in steps short enough for readers to get their turn in between."""
+    order = np.argsort(slots, kind="stable")
+    slots, start = slots[order], 0
+    while start < len(slots):
+        last = slots[min(start + _ENTRIES_IN_A_BLOCK, len(slots)) - 1]
+        stop = int(np.searchsorted(slots, last, side="right"))
+        block, rows = np.unique(slots[start:stop], return_inverse=True)
+        yield block, Histories(rows, entries.take(order[start:stop]), len(block))
+        start = stop
+
+
+def _newly_private(old: Histories, new: Histories) -> Ints:
+    """The rows in which a new entry makes private an item that was not."""
+    hiding = new.where(new.flagged(PRIVATE))
+    if not len(hiding.rows):
+        return hiding.rows
+    shown = old.where(~old.flagged(PRIVATE))
+    return np.unique(hiding.rows[np.isin(hiding.pair_keys(), shown.pair_keys())])
 
 
 def _tell(listeners: list[Listener], slots: Ints) -> None:

@@ -11,13 +11,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from trustveil.arrays.rows import Ints
-from trustveil.common.validation import check_ids, plain_id
+from trustveil.common.ids import check_ids, plain_id
 from trustveil.errors import NotFound
 from trustveil.recommend.answers import UNKNOWN_USER
 from trustveil.storage.database import Database
 
 Share: TypeAlias = Literal["rows", "pairs", "sums", "none"]
 
+_HASHES_IN_A_QUERY = 500
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS id_key (key BLOB NOT NULL);
 -- Forgetting clears the id. The hash and the choice stay, so a returning user is as protected.
@@ -42,7 +43,7 @@ class Choice:
 class Users:
     """Each user has a slot: a number that is never reused and that outlasts `forget`.
 
-    Changes go through `RatingStore`, which tells those who depend on them.
+    Changes go through `InteractionStore`, which tells those who depend on them.
     """
 
     def __init__(self, database: Database) -> None:
@@ -74,22 +75,41 @@ class Users:
     def slot_of(self, user: str) -> int:
         found = self._database.query("SELECT slot FROM users WHERE id = ?", [plain_id(user)])
         if not found:
-            raise NotFound(f"there is no user {user!r}; ids are text, so 007 is not 7")
+            raise no_such_user(user)
         return int(found[0][0])
 
     def slots_of(self, users: Sequence[str]) -> Ints:
-        """Each user's slot, or STRANGER."""
+        """Each user's slot, or UNKNOWN_USER."""
+        ids = list(map(plain_id, users))
+        statement = "SELECT id, slot FROM users WHERE id IN (SELECT value FROM json_each(?))"
+        found = dict(self._database.query(statement, [json.dumps(ids)]))
+        return np.array([found.get(user, UNKNOWN_USER) for user in ids], np.int64)
+
+    def sharing(self, *shares: Share) -> Ints:
+        """The slots of the users whose choice is one of these."""
         found = self._database.query(
-            "SELECT coalesce(slot, ?) FROM json_each(?) AS asked"
-            " LEFT JOIN users ON users.id = asked.value ORDER BY asked.key",
-            [UNKNOWN_USER, json.dumps(list(map(plain_id, users)))],
+            "SELECT slot FROM users WHERE id IS NOT NULL"
+            " AND share IN (SELECT value FROM json_each(?)) ORDER BY slot",
+            [json.dumps(shares)],
         )
         return np.array(found, np.int64).reshape(-1)
 
+    def lasting_slots(self, users: Sequence[str]) -> Ints:
+        """As `slots_of`, but a user who was forgotten is found too."""
+        slots = self.slots_of(users)
+        absent = np.flatnonzero(slots == UNKNOWN_USER).tolist()
+        for start in range(0, len(absent), _HASHES_IN_A_QUERY):
+            places = absent[start : start + _HASHES_IN_A_QUERY]
+            hashes = [self.hash_of(users[at]) for at in places]
+            marks = ", ".join("?" * len(hashes))
+            statement = f"SELECT id_hash, slot FROM users WHERE id_hash IN ({marks})"
+            found = dict(self._database.query(statement, hashes))
+            slots[places] = [found.get(id_hash, UNKNOWN_USER) for id_hash in hashes]
+        return slots
+
     def knows(self, user: str) -> bool:
         """Whether the user is held now or once was."""
-        statement = "SELECT 1 FROM users WHERE id_hash = ?"
-        return bool(self._database.query(statement, [self._hash(user)]))
+        return bool(self.lasting_slots([user])[0] != UNKNOWN_USER)
 
     def choices(self, slots: Ints) -> list[Choice]:
         found = self._database.query(
@@ -99,29 +119,50 @@ class Users:
         )
         return [Choice(*fields) for fields in found]
 
-    def enrol(self, users: Sequence[str]) -> Ints:
-        """Each user's slot. One who was forgotten gets theirs back, with their choice."""
+    def enrol(self, users: Sequence[str], lift_erasures: bool) -> Ints:
+        """Each user's slot, which is made for a new one.
+
+        A forgotten user gets their slot and their choice back if `lift_erasures`. Otherwise they
+        stay forgotten, and get UNKNOWN_USER.
+        """
         check_ids("user", users)
+        on_return = "UPDATE SET id = excluded.id" if lift_erasures else "NOTHING"
         with self._database.transaction() as sql:
             slots = self.slots_of(users)
             if UNKNOWN_USER not in slots:
                 return slots
             sql.executemany(
-                "INSERT INTO users (id_hash, id) VALUES (?, ?)"
-                " ON CONFLICT (id_hash) DO UPDATE SET id = excluded.id",
+                f"INSERT INTO users (id_hash, id) VALUES (?, ?) ON CONFLICT DO {on_return}",
                 (
-                    (self._hash(user), plain_id(user))
+                    (self.hash_of(user), plain_id(user))
                     for user in compress(users, slots == UNKNOWN_USER)
                 ),
             )
             return self.slots_of(users)
 
-    def record_choice(self, slot: int, choice: Choice) -> None:
-        statement = "UPDATE users SET share = ?, extra_noise = ? WHERE slot = ?"
-        self._database.query(statement, [choice.share, choice.extra_noise, slot])
+    def change_choice(self, slot: int, share: Share | None, extra_noise: float | None) -> Choice:
+        with self._database.transaction() as sql:
+            [fields] = sql.execute(
+                "UPDATE users SET share = coalesce(?, share),"
+                " extra_noise = coalesce(?, extra_noise) WHERE slot = ?"
+                " RETURNING share, extra_noise * 1.0",
+                [share, extra_noise, slot],
+            ).fetchall()
+        return Choice(*fields)
 
-    def erase_id(self, slot: int) -> None:
-        self._database.query("UPDATE users SET id = NULL WHERE slot = ?", [slot])
+    def erase(self, id_hash: bytes) -> int:
+        """Clear the id, and give the slot. A hash that is not held is remembered as forgotten."""
+        with self._database.transaction() as sql:
+            [(slot,)] = sql.execute(
+                "INSERT INTO users (id_hash) VALUES (?) ON CONFLICT DO UPDATE SET id = NULL"
+                " RETURNING slot",
+                [id_hash],
+            ).fetchall()
+        return int(slot)
 
-    def _hash(self, user: str) -> bytes:
+    def hash_of(self, user: str) -> bytes:
         return hmac.digest(self._id_key, plain_id(user).encode(), "sha256")
+
+
+def no_such_user(user: str) -> NotFound:
+    return NotFound(f"there is no user {user!r}; ids are text, so 007 is not 7")

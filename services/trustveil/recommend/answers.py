@@ -1,13 +1,14 @@
 """What every engine is asked and what it answers, across the network or in the lab."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows
+from trustveil.recommend.provenance import GroupAnswer as GroupAnswer
+from trustveil.recommend.provenance import Provenance as Provenance
 
 UNKNOWN_USER = -1
 """The slot of someone the node does not hold; their row is empty."""
@@ -59,45 +60,12 @@ class RankingRequest:
 
 
 @dataclass(frozen=True)
-class GroupAnswer:
-    """Who answered for one peer group, and on what grounds."""
-
-    group: str
-    superpeer: str
-    neighbours: float
-    similarity: float
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What the asker should know about how an answer came about."""
-
-    missing: tuple[str, ...] = ()
-    """Services that did not answer."""
-    notes: tuple[str, ...] = ()
-    groups: tuple[GroupAnswer, ...] = ()
-
-    @classmethod
-    def combine(cls, parts: Sequence["Provenance"]) -> Self:
-        """One account of several blocks, in which a group's figures are their mean."""
-        seen: dict[tuple[str, str], list[tuple[float, float]]] = {}
-        for answer in (answer for part in parts for answer in part.groups):
-            figures = (answer.neighbours, answer.similarity)
-            seen.setdefault((answer.group, answer.superpeer), []).append(figures)
-        return cls(
-            tuple(sorted({name for part in parts for name in part.missing})),
-            tuple(dict.fromkeys(note for part in parts for note in part.notes)),
-            tuple(GroupAnswer(*who, *np.mean(seen[who], axis=0).tolist()) for who in seen),
-        )
-
-
-@dataclass(frozen=True)
 class Predictions:
     """One rating for each pair asked about, and how many ratings stand behind it."""
 
     values: Floats
     support: Ints
-    provenance: Provenance = Provenance()
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 @dataclass(frozen=True)
@@ -106,7 +74,7 @@ class Rankings:
 
     items: Ints
     scores: Floats
-    provenance: Provenance = Provenance()
+    provenance: Provenance = field(default_factory=Provenance)
     reasons: Ints | None = None
     """Users x n x r: the user's own items that weighed most in each, padded with NO_ITEM."""
 

@@ -90,9 +90,8 @@ def profiles_of(batch: Interactions, settings: EventSettings | None = None) -> P
     shape, rated = (len(batch.users), len(batch.items)), batch.is_rating
     rows, items, times = batch.user_index, batch.item_index, batch.column("times")
     amounts = batch.column("counts") * settings.weights_of(batch.kinds)[batch.column("kind_index")]
-    by_time = np.flatnonzero(rated)[np.argsort(times[rated], kind="stable")]
     return Profiles(
         np.arange(shape[0]),
-        Rows.from_cells(rows[by_time], items[by_time], batch.column("ratings")[by_time], *shape),
+        Rows.from_cells(rows[rated], items[rated], batch.column("ratings")[rated], *shape),
         strengths(rows[~rated], items[~rated], amounts[~rated], times[~rated], shape, settings),
     )

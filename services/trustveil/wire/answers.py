@@ -1,23 +1,22 @@
-"""Pairs and provenance on the wire, for the peer and its client alike."""
+"""Pairs, and batches of interactions, as columns on the wire."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 
+from trustveil.arrays.interactions import COLUMNS, Interactions, Pairs, compacted
 from trustveil.arrays.rows import Ints
-from trustveil.recommend.answers import GroupAnswer, Provenance
-from trustveil.wire.arrays import pack, unpack_indices
-from trustveil.wire.v1 import peer_pb2
+from trustveil.wire.arrays import pack, unpack, unpack_indices
+from trustveil.wire.v1 import peer_pb2 as pb
 
 
 def pack_pairs(
     users: Sequence[str], items: Sequence[str], user_index: Ints, item_index: Ints
-) -> peer_pb2.Pairs:
+) -> pb.Pairs:
     """The message names only the users and items that its pairs use."""
-    used_users, user_index = _compact(users, user_index)
-    used_items, item_index = _compact(items, item_index)
-    return peer_pb2.Pairs(
+    used_users, user_index = compacted(users, user_index)
+    used_items, item_index = compacted(items, item_index)
+    return pb.Pairs(
         users=used_users,
         items=used_items,
         user_index=pack(user_index, np.int32),
@@ -25,22 +24,34 @@ def pack_pairs(
     )
 
 
-def unpack_pairs(message: peer_pb2.Pairs) -> tuple[list[str], list[str], Ints, Ints]:
+def unpack_pairs(message: pb.Pairs) -> tuple[list[str], list[str], Ints, Ints]:
     user_index = unpack_indices(message.user_index, len(message.users))
     item_index = unpack_indices(message.item_index, len(message.items), user_index.shape)
     return list(message.users), list(message.items), user_index, item_index
 
 
-def pack_provenance(provenance: Provenance) -> peer_pb2.Provenance:
-    groups = [peer_pb2.GroupAnswer(**asdict(group)) for group in provenance.groups]
-    return peer_pb2.Provenance(missing=provenance.missing, notes=provenance.notes, groups=groups)
+def pack_interactions(batch: Interactions) -> pb.ImportRequest:
+    columns = batch.given_columns()
+    arrays = {name: pack(column, COLUMNS[name].dtype) for name, column in columns.items()}
+    if batch.ratings is not None and not batch.is_rating.all():
+        # Only finite numbers cross the wire.
+        arrays["ratings"] = pack(np.nan_to_num(batch.ratings), np.float32)
+        arrays["is_event"] = pack(~batch.is_rating)
+    pairs = pack_pairs(batch.users, batch.items, batch.user_index, batch.item_index)
+    return pb.ImportRequest(pairs=pairs, kinds=batch.kinds, **arrays)
 
 
-def unpack_provenance(message: peer_pb2.Provenance) -> Provenance:
-    groups = (GroupAnswer(g.group, g.superpeer, g.neighbours, g.similarity) for g in message.groups)
-    return Provenance(tuple(message.missing), tuple(message.notes), tuple(groups))
-
-
-def _compact(ids: Sequence[str], index: Ints) -> tuple[list[str], Ints]:
-    used = np.bincount(index, minlength=len(ids)) > 0
-    return [ids[at] for at in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[index]
+def unpack_interactions(message: pb.ImportRequest) -> Interactions:
+    pairs, kinds = Pairs(*unpack_pairs(message.pairs)), list(message.kinds) or [""]
+    shape, given = (len(pairs),), {field.name: value for field, value in message.ListFields()}
+    columns = {
+        name: unpack(given[name], default.dtype, shape)
+        for name, default in COLUMNS.items()
+        if name in given
+    }
+    if "kind_index" in given:
+        columns["kind_index"] = unpack_indices(message.kind_index, len(kinds), shape)
+    if "is_event" in given and "ratings" in given:
+        is_event = unpack(message.is_event, np.bool_, shape)
+        columns["ratings"] = np.where(is_event, COLUMNS["ratings"], columns["ratings"])
+    return Interactions.of(pairs, kinds=kinds, **columns)

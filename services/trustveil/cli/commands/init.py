@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from trustveil.cli.file_options import ratings_options, scale_option
-from trustveil.cli.output import existing_file, folder_path, say
+from trustveil.cli.file_options import attribute_option, scale_option, with_catalogue_options
+from trustveil.cli.output import UNTIL_LISTED, counted, existing_file, folder_path, say
 from trustveil.cli.settings_options import (
     chosen_settings,
     config_option,
@@ -18,22 +18,22 @@ from trustveil.formats.options import ReadOptions
 if TYPE_CHECKING:
     from trustveil.arrays.rows import Scale
 
-_ratings = click.option("--ratings", type=existing_file, help="Ratings: user, item, rating.")
-_items = click.option("--items", type=existing_file, help="The catalogue: id, title, popularity.")
-
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=folder_path)
-@_ratings
-@_items
+@click.option("--events", type=existing_file, help="Events: user, item, and any kind, count, time.")
+@click.option("--ratings", type=existing_file, help="Ratings: user, item, rating.")
+@click.option("--items", type=existing_file, help="The public catalogue: id, title, popularity.")
+@attribute_option
 @click.option("--peers", type=click.IntRange(0, 200), default=6, show_default=True)
 @click.option("--groups", type=click.IntRange(0, 50), help="[default: 2, or one for each peer]")
 @click.option(
     "--share",
-    type=click.Choice(["sums", "rows"]),
+    type=click.Choice(["sums", "pairs", "rows"]),
     default="sums",
     show_default=True,
-    help="rows also grants every member the disguised rows that trust and neighbours need.",
+    help="Besides noised sums, pairs shares noised counts of pairs of items, and rows grants "
+    "every member the disguised rows that trust and neighbours need.",
 )
 @preset_option
 @epsilon_option
@@ -41,14 +41,16 @@ _items = click.option("--items", type=existing_file, help="The catalogue: id, ti
 @click.option("--owner-only", is_flag=True, help="A data owner and its dashboard, and no peers.")
 @click.option("--ca-only", is_flag=True, help="No services: a network for others to join.")
 @scale_option
-@ratings_options
+@with_catalogue_options
 def init(
     folder: Path,
+    events: Path | None,
     ratings: Path | None,
     items: Path | None,
+    attributes: tuple[str, ...],
     peers: int,
     groups: int | None,
-    share: Literal["sums", "rows"],
+    share: Literal["sums", "pairs", "rows"],
     preset: str | None,
     epsilon: float | None,
     config: Path | None,
@@ -57,11 +59,15 @@ def init(
     scale: "Scale | None",
     options: ReadOptions,
 ) -> None:
-    """Make a network in DIR, and deal the users of a ratings file among its peers."""
+    """Make a network in DIR, and deal the users of a file of events or ratings among its peers."""
+    from trustveil.arrays.interactions import Interactions
     from trustveil.cluster.create import Plan, create_cluster
     from trustveil.formats.catalogue import read_items
+    from trustveil.formats.events import read_events
     from trustveil.formats.ratings import read_ratings
 
+    if attributes and not items:
+        raise click.UsageError("--attribute names a column of the file that --items gives")
     settings = chosen_settings(config, preset, epsilon)
     if owner_only or ca_only:
         peers = groups = 0
@@ -70,14 +76,33 @@ def init(
         peers, groups, owner=not ca_only, dashboard=not ca_only, share=share, settings=settings
     )
     rated = read_ratings(ratings, options, scale) if ratings else None
-    catalogue = create_cluster(folder, plan, rated, read_items(items) if items else None, scale)
+    happened = read_events(events, options) if events else None
+    listed = None
+    if items:
+        listed = read_items(items, options.for_catalogue(), attributes, happened or rated)
+    for read in (rated, happened, listed):
+        if read is not None:
+            say(str(read.summary))
+    history: Interactions | None = happened
+    if rated:
+        scale, history = rated.scale, rated.interactions()
+        history = Interactions.concatenated([history, happened]) if happened else history
+    catalogue = create_cluster(folder, plan, history, listed, scale)
+
     say(f"Made {folder} with {len(list(plan.services()))} services.")
     if peers or items:
-        say(f"The catalogue lists {len(catalogue):,} items, rated {catalogue.scale}.")
-    if rated:
-        say(f"Dealt {len(rated):,} ratings by {len(rated.users):,} users among {peers} peers.")
-        if unlisted := len(set(rated.items) - set(catalogue.items)):
-            say(f"{unlisted:,} rated items are not in {items}; they count after `catalogue add`.")
+        rating_scale = "" if happened and not scale else f", rated {catalogue.scale}"
+        say(f"The catalogue lists {len(catalogue):,} items{rating_scale}.")
+    if history:
+        dealt = counted(ratings=len(rated or ()), events=len(happened or ()))
+        say(f"Dealt {dealt} by {counted(users=len(history.users))} among {counted(peers=peers)}.")
+        if not items:
+            say(
+                "The catalogue was made from your users' histories, so it is private. Before "
+                "another organisation joins, run `trustveil catalogue declare-public`."
+            )
+        elif unlisted := len(set(history.items).difference(catalogue.items)):
+            say(f"{unlisted:,} of their items are not in {items}. {UNTIL_LISTED}")
     say(f"Next: trustveil -C {folder} {'member add REQUEST --out INVITE' if ca_only else 'up'}")
 
 

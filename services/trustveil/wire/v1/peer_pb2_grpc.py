@@ -26,8 +26,9 @@ if _version_not_supported:
 
 
 class PeerServiceStub:
-    """A peer's users, for that peer's own operator and applications only.
-    Wherever an engine is named, it is "model", "trust" or "neighbours"; empty means "model".
+    """A peer's users, for that peer's own operator and applications only. Each call names the least
+    scope that an application needs. An empty engine name means the default engine, "model".
+    Wherever an item is named, it may be by one of this member's aliases.
     """
 
     def __init__(self, channel):
@@ -46,6 +47,11 @@ class PeerServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportResponse.FromString,
                 _registered_method=True)
+        self.Record = channel.unary_unary(
+                '/trustveil.wire.v1.PeerService/Record',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordResponse.FromString,
+                _registered_method=True)
         self.Rate = channel.unary_unary(
                 '/trustveil.wire.v1.PeerService/Rate',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RateRequest.SerializeToString,
@@ -61,6 +67,11 @@ class PeerServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ForgetRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ForgetResponse.FromString,
                 _registered_method=True)
+        self.SetStock = channel.stream_unary(
+                '/trustveil.wire.v1.PeerService/SetStock',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockResponse.FromString,
+                _registered_method=True)
         self.ListUsers = channel.unary_unary(
                 '/trustveil.wire.v1.PeerService/ListUsers',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ListUsersRequest.SerializeToString,
@@ -70,6 +81,11 @@ class PeerServiceStub:
                 '/trustveil.wire.v1.PeerService/GetUser',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserResponse.FromString,
+                _registered_method=True)
+        self.ExportUser = channel.unary_stream(
+                '/trustveil.wire.v1.PeerService/ExportUser',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserResponse.FromString,
                 _registered_method=True)
         self.Train = channel.unary_stream(
                 '/trustveil.wire.v1.PeerService/Train',
@@ -86,6 +102,11 @@ class PeerServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendResponse.FromString,
                 _registered_method=True)
+        self.RecommendMany = channel.unary_unary(
+                '/trustveil.wire.v1.PeerService/RecommendMany',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyResponse.FromString,
+                _registered_method=True)
         self.RecommendAll = channel.unary_stream(
                 '/trustveil.wire.v1.PeerService/RecommendAll',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendAllRequest.SerializeToString,
@@ -94,54 +115,78 @@ class PeerServiceStub:
 
 
 class PeerServiceServicer:
-    """A peer's users, for that peer's own operator and applications only.
-    Wherever an engine is named, it is "model", "trust" or "neighbours"; empty means "model".
+    """A peer's users, for that peer's own operator and applications only. Each call names the least
+    scope that an application needs. An empty engine name means the default engine, "model".
+    Wherever an item is named, it may be by one of this member's aliases.
     """
 
     def Locate(self, request, context):
-        """Which of these users the peer holds or once held.
+        """Which of these users the peer holds or once held. Scope: recommend.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Import(self, request_iterator, context):
-        """Store ratings: all of the stream or, after any fault, none of it.
+        """Store ratings and events: all of the stream or, after any fault, none of it. Rows of forgotten
+        users are skipped, and importing the same rows again changes nothing. Scope: write.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Record(self, request, context):
+        """Store what users are doing now, all or none of it. This lifts their erasure. Scope: write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Rate(self, request, context):
-        """Store or replace one rating.
+        """Store or replace one rating, as Record would. Scope: write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Unrate(self, request, context):
-        """Remove one rating.
+        """Remove a user's rating of an item, and their events with it. Scope: write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Forget(self, request, context):
-        """Erase a user here, and retract their disguised row from other nodes.
+        """Erase a user here, and retract their disguised row from other nodes. It can be repeated, and
+        answers NOT_FOUND only for a user who was never held. Scope: write.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetStock(self, request_iterator, context):
+        """Say which items may be recommended here; with no item at all, every item may. Scope: write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListUsers(self, request, context):
-        """The ids of the peer's users, in ascending order.
+        """The ids of the peer's users, in ascending order. Scope: admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetUser(self, request, context):
-        """One user's true ratings and sharing choice.
+        """One user's true ratings, latest events and sharing choice. Scope: admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportUser(self, request, context):
+        """All that is held about a user, and what has left the peer. Scope: admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -155,21 +200,28 @@ class PeerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Predict(self, request, context):
-        """Predict ratings. An unknown user or item gets a fallback with support 0.
+        """Predict ratings. An unknown user or item gets a fallback with support 0. Scope: recommend.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Recommend(self, request, context):
-        """One user's best unrated items.
+        """The best items that are new to one user, or to a basket. Scope: recommend.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecommendMany(self, request, context):
+        """The same for several users, at little more than the cost of one. Scope: recommend.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecommendAll(self, request, context):
-        """Every user's best unrated items, a block of users in each message.
+        """The same for every user, with a block of users in each message. Scope: admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -188,6 +240,11 @@ def add_PeerServiceServicer_to_server(servicer, server):
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportResponse.SerializeToString,
             ),
+            'Record': grpc.unary_unary_rpc_method_handler(
+                    servicer.Record,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordResponse.SerializeToString,
+            ),
             'Rate': grpc.unary_unary_rpc_method_handler(
                     servicer.Rate,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RateRequest.FromString,
@@ -203,6 +260,11 @@ def add_PeerServiceServicer_to_server(servicer, server):
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ForgetRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ForgetResponse.SerializeToString,
             ),
+            'SetStock': grpc.stream_unary_rpc_method_handler(
+                    servicer.SetStock,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockResponse.SerializeToString,
+            ),
             'ListUsers': grpc.unary_unary_rpc_method_handler(
                     servicer.ListUsers,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ListUsersRequest.FromString,
@@ -212,6 +274,11 @@ def add_PeerServiceServicer_to_server(servicer, server):
                     servicer.GetUser,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserResponse.SerializeToString,
+            ),
+            'ExportUser': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportUser,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserResponse.SerializeToString,
             ),
             'Train': grpc.unary_stream_rpc_method_handler(
                     servicer.Train,
@@ -228,6 +295,11 @@ def add_PeerServiceServicer_to_server(servicer, server):
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendResponse.SerializeToString,
             ),
+            'RecommendMany': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecommendMany,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyResponse.SerializeToString,
+            ),
             'RecommendAll': grpc.unary_stream_rpc_method_handler(
                     servicer.RecommendAll,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendAllRequest.FromString,
@@ -242,8 +314,9 @@ def add_PeerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class PeerService:
-    """A peer's users, for that peer's own operator and applications only.
-    Wherever an engine is named, it is "model", "trust" or "neighbours"; empty means "model".
+    """A peer's users, for that peer's own operator and applications only. Each call names the least
+    scope that an application needs. An empty engine name means the default engine, "model".
+    Wherever an item is named, it may be by one of this member's aliases.
     """
 
     @staticmethod
@@ -290,6 +363,33 @@ class PeerService:
             '/trustveil.wire.v1.PeerService/Import',
             trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_peer__pb2.ImportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Record(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.PeerService/Record',
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.RecordResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -382,6 +482,33 @@ class PeerService:
             _registered_method=True)
 
     @staticmethod
+    def SetStock(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/trustveil.wire.v1.PeerService/SetStock',
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.SetStockResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListUsers(request,
             target,
             options=(),
@@ -425,6 +552,33 @@ class PeerService:
             '/trustveil.wire.v1.PeerService/GetUser',
             trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_peer__pb2.GetUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/trustveil.wire.v1.PeerService/ExportUser',
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.ExportUserResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -506,6 +660,33 @@ class PeerService:
             '/trustveil.wire.v1.PeerService/Recommend',
             trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecommendMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.PeerService/RecommendMany',
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_peer__pb2.RecommendManyResponse.FromString,
             options,
             channel_credentials,
             insecure,

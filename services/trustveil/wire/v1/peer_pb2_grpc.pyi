@@ -13,37 +13,51 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class PeerServiceStub:
-    """A peer's users, for that peer's own operator and applications only.
-    Wherever an engine is named, it is "model", "trust" or "neighbours"; empty means "model".
+    """A peer's users, for that peer's own operator and applications only. Each call names the least
+    scope that an application needs. An empty engine name means the default engine, "model".
+    Wherever an item is named, it may be by one of this member's aliases.
     """
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Locate: _grpc.UnaryUnaryMultiCallable[_peer_pb2.LocateRequest, _peer_pb2.LocateResponse]
-    """Which of these users the peer holds or once held."""
+    """Which of these users the peer holds or once held. Scope: recommend."""
     Import: _grpc.StreamUnaryMultiCallable[_peer_pb2.ImportRequest, _peer_pb2.ImportResponse]
-    """Store ratings: all of the stream or, after any fault, none of it."""
+    """Store ratings and events: all of the stream or, after any fault, none of it. Rows of forgotten
+    users are skipped, and importing the same rows again changes nothing. Scope: write.
+    """
+    Record: _grpc.UnaryUnaryMultiCallable[_peer_pb2.RecordRequest, _peer_pb2.RecordResponse]
+    """Store what users are doing now, all or none of it. This lifts their erasure. Scope: write."""
     Rate: _grpc.UnaryUnaryMultiCallable[_peer_pb2.RateRequest, _peer_pb2.RateResponse]
-    """Store or replace one rating."""
+    """Store or replace one rating, as Record would. Scope: write."""
     Unrate: _grpc.UnaryUnaryMultiCallable[_peer_pb2.UnrateRequest, _peer_pb2.UnrateResponse]
-    """Remove one rating."""
+    """Remove a user's rating of an item, and their events with it. Scope: write."""
     Forget: _grpc.UnaryUnaryMultiCallable[_peer_pb2.ForgetRequest, _peer_pb2.ForgetResponse]
-    """Erase a user here, and retract their disguised row from other nodes."""
+    """Erase a user here, and retract their disguised row from other nodes. It can be repeated, and
+    answers NOT_FOUND only for a user who was never held. Scope: write.
+    """
+    SetStock: _grpc.StreamUnaryMultiCallable[_peer_pb2.SetStockRequest, _peer_pb2.SetStockResponse]
+    """Say which items may be recommended here; with no item at all, every item may. Scope: write."""
     ListUsers: _grpc.UnaryUnaryMultiCallable[_peer_pb2.ListUsersRequest, _peer_pb2.ListUsersResponse]
-    """The ids of the peer's users, in ascending order."""
+    """The ids of the peer's users, in ascending order. Scope: admin."""
     GetUser: _grpc.UnaryUnaryMultiCallable[_peer_pb2.GetUserRequest, _peer_pb2.GetUserResponse]
-    """One user's true ratings and sharing choice."""
+    """One user's true ratings, latest events and sharing choice. Scope: admin."""
+    ExportUser: _grpc.UnaryStreamMultiCallable[_peer_pb2.ExportUserRequest, _peer_pb2.ExportUserResponse]
+    """All that is held about a user, and what has left the peer. Scope: admin."""
     Train: _grpc.UnaryStreamMultiCallable[_peer_pb2.TrainRequest, _peer_pb2.TrainResponse]
     """Do whatever the engine needs before it can answer. Allowed: operator."""
     Predict: _grpc.UnaryUnaryMultiCallable[_peer_pb2.PredictRequest, _peer_pb2.PredictResponse]
-    """Predict ratings. An unknown user or item gets a fallback with support 0."""
+    """Predict ratings. An unknown user or item gets a fallback with support 0. Scope: recommend."""
     Recommend: _grpc.UnaryUnaryMultiCallable[_peer_pb2.RecommendRequest, _peer_pb2.RecommendResponse]
-    """One user's best unrated items."""
+    """The best items that are new to one user, or to a basket. Scope: recommend."""
+    RecommendMany: _grpc.UnaryUnaryMultiCallable[_peer_pb2.RecommendManyRequest, _peer_pb2.RecommendManyResponse]
+    """The same for several users, at little more than the cost of one. Scope: recommend."""
     RecommendAll: _grpc.UnaryStreamMultiCallable[_peer_pb2.RecommendAllRequest, _peer_pb2.RecommendAllResponse]
-    """Every user's best unrated items, a block of users in each message."""
+    """The same for every user, with a block of users in each message. Scope: admin."""
 
 class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """A peer's users, for that peer's own operator and applications only.
-    Wherever an engine is named, it is "model", "trust" or "neighbours"; empty means "model".
+    """A peer's users, for that peer's own operator and applications only. Each call names the least
+    scope that an application needs. An empty engine name means the default engine, "model".
+    Wherever an item is named, it may be by one of this member's aliases.
     """
 
     @_abc_1.abstractmethod
@@ -52,7 +66,7 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.LocateRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.LocateResponse:
-        """Which of these users the peer holds or once held."""
+        """Which of these users the peer holds or once held. Scope: recommend."""
 
     @_abc_1.abstractmethod
     def Import(
@@ -60,7 +74,17 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_peer_pb2.ImportRequest],
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.ImportResponse:
-        """Store ratings: all of the stream or, after any fault, none of it."""
+        """Store ratings and events: all of the stream or, after any fault, none of it. Rows of forgotten
+        users are skipped, and importing the same rows again changes nothing. Scope: write.
+        """
+
+    @_abc_1.abstractmethod
+    def Record(
+        self,
+        request: _peer_pb2.RecordRequest,
+        context: _grpc.ServicerContext,
+    ) -> _peer_pb2.RecordResponse:
+        """Store what users are doing now, all or none of it. This lifts their erasure. Scope: write."""
 
     @_abc_1.abstractmethod
     def Rate(
@@ -68,7 +92,7 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.RateRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.RateResponse:
-        """Store or replace one rating."""
+        """Store or replace one rating, as Record would. Scope: write."""
 
     @_abc_1.abstractmethod
     def Unrate(
@@ -76,7 +100,7 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.UnrateRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.UnrateResponse:
-        """Remove one rating."""
+        """Remove a user's rating of an item, and their events with it. Scope: write."""
 
     @_abc_1.abstractmethod
     def Forget(
@@ -84,7 +108,17 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.ForgetRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.ForgetResponse:
-        """Erase a user here, and retract their disguised row from other nodes."""
+        """Erase a user here, and retract their disguised row from other nodes. It can be repeated, and
+        answers NOT_FOUND only for a user who was never held. Scope: write.
+        """
+
+    @_abc_1.abstractmethod
+    def SetStock(
+        self,
+        request_iterator: _abc.Iterator[_peer_pb2.SetStockRequest],
+        context: _grpc.ServicerContext,
+    ) -> _peer_pb2.SetStockResponse:
+        """Say which items may be recommended here; with no item at all, every item may. Scope: write."""
 
     @_abc_1.abstractmethod
     def ListUsers(
@@ -92,7 +126,7 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.ListUsersRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.ListUsersResponse:
-        """The ids of the peer's users, in ascending order."""
+        """The ids of the peer's users, in ascending order. Scope: admin."""
 
     @_abc_1.abstractmethod
     def GetUser(
@@ -100,7 +134,15 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.GetUserRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.GetUserResponse:
-        """One user's true ratings and sharing choice."""
+        """One user's true ratings, latest events and sharing choice. Scope: admin."""
+
+    @_abc_1.abstractmethod
+    def ExportUser(
+        self,
+        request: _peer_pb2.ExportUserRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_peer_pb2.ExportUserResponse]:
+        """All that is held about a user, and what has left the peer. Scope: admin."""
 
     @_abc_1.abstractmethod
     def Train(
@@ -116,7 +158,7 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.PredictRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.PredictResponse:
-        """Predict ratings. An unknown user or item gets a fallback with support 0."""
+        """Predict ratings. An unknown user or item gets a fallback with support 0. Scope: recommend."""
 
     @_abc_1.abstractmethod
     def Recommend(
@@ -124,7 +166,15 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.RecommendRequest,
         context: _grpc.ServicerContext,
     ) -> _peer_pb2.RecommendResponse:
-        """One user's best unrated items."""
+        """The best items that are new to one user, or to a basket. Scope: recommend."""
+
+    @_abc_1.abstractmethod
+    def RecommendMany(
+        self,
+        request: _peer_pb2.RecommendManyRequest,
+        context: _grpc.ServicerContext,
+    ) -> _peer_pb2.RecommendManyResponse:
+        """The same for several users, at little more than the cost of one. Scope: recommend."""
 
     @_abc_1.abstractmethod
     def RecommendAll(
@@ -132,6 +182,6 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _peer_pb2.RecommendAllRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_peer_pb2.RecommendAllResponse]:
-        """Every user's best unrated items, a block of users in each message."""
+        """The same for every user, with a block of users in each message. Scope: admin."""
 
 def add_PeerServiceServicer_to_server(servicer: PeerServiceServicer, server: _grpc.Server) -> None: ...
