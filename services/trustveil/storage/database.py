@@ -28,6 +28,7 @@ _OLDEST_SQLITE = (3, 35)
 """The first with RETURNING, and with upserts that name no conflict target."""
 _BUSY_MILLISECONDS = 5000
 _PURGE_MILLISECONDS = 500
+_BRIEF_WRITE_SECONDS = 0.05
 _IDLE_READERS = 8
 _OWN_TABLES = f"""
 CREATE TABLE schema_versions (component TEXT PRIMARY KEY, version INTEGER NOT NULL);
@@ -143,6 +144,13 @@ class Database:
                 # Not synced: after a power cut it may lag behind the database, but never lead.
                 os.pwrite(self._counter, with_checksum(count.to_bytes(8)), 0)
                 clear_fault(self.path.parent)
+
+    def is_writing(self) -> bool:
+        """Whether another thread is in a long write, which a reader must not wait for."""
+        if not self._lock.acquire(timeout=_BRIEF_WRITE_SECONDS):
+            return True
+        self._lock.release()
+        return False
 
     def after_commit(self, action: Callable[[], object]) -> None:
         """Run `action` if and when the current transaction commits, before any other starts."""
