@@ -10,9 +10,10 @@ from tests.support.files import saved
 from trustveil.client.routing import hashed_home
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Conflict, InvalidInput, NotFound, Unavailable
+from trustveil.recommend.engines import ENGINES
 
 
-@pytest.fixture(scope="module", params=["model", "trust", "neighbours"])
+@pytest.fixture(scope="module", params=list(ENGINES))
 def engine(request, cluster):
     cluster.cli("train", "--engine", request.param)
     return request.param
@@ -41,6 +42,14 @@ def test_everyone_gets_ten_items_that_they_have_not_rated(cluster, engine):
         rated = {rating.item for rating in cluster.client.user(user).ratings}
         assert rated.isdisjoint(row["item"] for row in lists[user])
     assert len({tuple(row["item"] for row in rows) for rows in lists.values()}) > 100
+
+
+def test_a_filter_fills_the_list_and_a_stranger_gets_one_too(cluster, engine):
+    for user in ("user-5", "nobody"):
+        best = cluster.client.recommend(user, 5, engine, where={"genres": "Drama"})
+        assert (len(best), best.unknown_user) == (5, user == "nobody")
+        rest = cluster.client.recommend(user, 1000, engine, where={"genres": "Drama"})
+        assert 5 < len(rest) < 60
 
 
 @pytest.mark.parametrize("values", [[4], [3] * 8], ids=["one rating", "all equal"])

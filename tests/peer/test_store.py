@@ -140,12 +140,13 @@ def test_a_peer_and_the_lab_give_events_the_same_strengths(tmp_path, monkeypatch
 
 
 def test_repeats_kinds_and_recency_count(tmp_path):
-    store, _ = open_store(tmp_path, list("abcdefg"), kinds={"Loan": 3})
+    store, _ = open_store(tmp_path, list("abcdefgh"), kinds={"Loan": 3})
     now = partial(Interaction, "u", time=1000 * DAY)
     events = [now("a"), *[now("b")] * 3, now("c", kind="View"), now("d", kind="loan")]
     add(store, *events, now("e", kind="dislike"), now("f", time=635 * DAY), now("g", count=1023))
+    add(store, now("b", 5), now("h", 5), now("h", kind="view"))
     assert strengths(store, "u") == pytest.approx(
-        {"a": 1, "b": 2, "c": np.log2(1.25), "d": 2, "e": 0, "f": np.log2(1.625), "g": 10}
+        {"a": 1, "b": 2, "c": np.log2(1.25), "d": 2, "e": 0, "f": np.log2(1.625), "g": 10, "h": 1}
     )
 
 

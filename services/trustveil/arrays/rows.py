@@ -62,7 +62,7 @@ class Rows:
         cls, sizes: ArrayLike, items: ArrayLike, values: ArrayLike, item_count: int
     ) -> Self:
         """Rows from cells that are already in row and item order."""
-        starts = np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
+        starts = np.concatenate(([0], np.asarray(sizes).cumsum(dtype=np.int64)))
         return cls(starts, np.asarray(items, np.int32), np.asarray(values, np.float32), item_count)
 
     @classmethod
@@ -95,7 +95,7 @@ class Rows:
 
     @cached_property
     def sizes(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def row_of_cell(self) -> Ints:

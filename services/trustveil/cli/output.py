@@ -1,10 +1,13 @@
 """What commands share: the client for -C, and how results and messages are printed."""
 
+import csv
+import io
 import json
+import re
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,9 +26,10 @@ if TYPE_CHECKING:
 _ROWS_IN_A_DRAWN_TABLE = 500
 _PIPED_WIDTH = 100
 _QUIET_SECONDS = 2
+_PLAIN_TEXT = re.compile(r"(\w[^;\t\r\n]*)?")
 UNTIL_LISTED = (
-    "What names them is kept, and counts once `stock` makes them your own items or the admin "
-    "publishes them with `catalogue add`."
+    "Those rows are kept, and count once the items are in your `stock` or the admin has published "
+    "them in the catalogue."
 )
 
 out_option = click.option(
@@ -81,27 +85,30 @@ def emit(table: "pa.Table", out: Path | None = None) -> None:
 
 
 def draw(table: "pa.Table") -> None:
-    import pyarrow as pa
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for field in table.schema:
-        numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        drawn.add_column(Text(field.name), justify="right" if numeric else "left", overflow="fold")
-    for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
-        drawn.add_row(*(Text(_cell(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(drawn)
+    _draw(table.column_names, list(zip(*(c.to_pylist() for c in table.columns), strict=True)))
 
 
 def emit_records(
     records: list[dict[str, Any]], columns: list[str], out: Path | None = None
 ) -> None:
+    """As `emit`. Loading Arrow takes longer than a call does, so a plain result goes without."""
+    rows = [[record.get(name) for name in columns] for record in records]
+    if not out and len(rows) <= _ROWS_IN_A_DRAWN_TABLE:
+        if sys.stdout.isatty():
+            _draw(columns, rows)
+            return
+        if all(_is_plain(cell) for row in rows for cell in row):
+            text = io.StringIO()
+            # Whole numbers are written as Arrow writes them, with no ".0".
+            cells = (
+                [str(c).removesuffix(".0") if type(c) is float else c for c in r] for r in rows
+            )
+            csv.writer(text, lineterminator="\n").writerows([columns, *cells])
+            sys.stdout.buffer.write(text.getvalue().encode())
+            return
     import pyarrow as pa
 
-    emit(pa.table({name: [record.get(name) for record in records] for name in columns}), out)
+    emit(pa.table({name: [row[at] for row in rows] for at, name in enumerate(columns)}), out)
 
 
 def emit_json(value: object) -> None:
@@ -149,6 +156,28 @@ def _progress_lines() -> Progress:
             say(f"{stage}: {done:,} of {total:,}")
 
     return report
+
+
+def _is_plain(cell: object) -> bool:
+    """Whether it is a number, or text that no spreadsheet would run or split."""
+    if isinstance(cell, str):
+        return bool(_PLAIN_TEXT.fullmatch(cell))
+    return type(cell) in (int, float)
+
+
+def _draw(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for at, name in enumerate(columns):
+        numeric = any(type(row[at]) in (int, float) for row in rows)
+        drawn.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(Text(_cell(value)) for value in row))
+    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(drawn)
 
 
 def _cell(value: object) -> str:

@@ -19,7 +19,7 @@ def plain_text(text: str) -> str:
 
 def plain_id(text: str) -> str:
     """An id as a file gives it, so that a call names the same user or item as an import did."""
-    return plain_text(text).strip(" \t\n")
+    return (text if text.isascii() else plain_text(text)).strip(" \t\n")
 
 
 def check_ids(kind: str, ids: Iterable[str]) -> None:

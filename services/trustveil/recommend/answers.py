@@ -27,14 +27,19 @@ class Profiles:
 
     @cached_property
     def history(self) -> Rows:
-        """Every item that each user has met. A rating counts as one event."""
-        rated = self.ratings.with_values(np.ones(len(self.ratings.items)))
-        if self.events is None or not len(self.events.items):
+        """Every item that each user has met. A rated item has at least one event's strength."""
+        ratings, events = self.ratings, self.events
+        if events is not None and not len(ratings.items):
+            return events
+        rated = ratings.with_values(np.ones(len(ratings.items)))
+        if events is None or not len(events.items):
             return rated
+        # Of a cell that is given twice the last wins, so the parts go from weak to strong.
+        parts = events.where(events.values < 1), rated, events.where(events.values >= 1)
         return Rows.from_cells(
-            np.concatenate((rated.row_of_cell, self.events.row_of_cell)),
-            np.concatenate((rated.items, self.events.items)),
-            np.concatenate((rated.values, self.events.values)),
+            np.concatenate([part.row_of_cell for part in parts]),
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.values for part in parts]),
             len(rated),
             rated.item_count,
         )

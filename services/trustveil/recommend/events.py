@@ -77,7 +77,8 @@ def strengths(
     keys = rows.astype(np.int64) * item_count + items
     if (keys[1:] <= keys[:-1]).any():
         order = np.argsort(keys, kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        keys = keys[order]
+        firsts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
         amounts = np.add.reduceat(amounts[order], firsts)
         rows, items = rows[order[firsts]], items[order[firsts]]
     sizes = np.bincount(rows, minlength=row_count)

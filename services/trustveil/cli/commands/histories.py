@@ -8,6 +8,7 @@ import click
 from trustveil.cli import output
 from trustveil.cli.file_options import ratings_options
 from trustveil.cli.output import UNTIL_LISTED, connected, counted, existing_file, out_option, say
+from trustveil.common.interaction import Interaction
 from trustveil.formats.options import ReadOptions
 
 _peer = click.option("--peer", help="Where new users go; by default, where their id hashes to.")
@@ -60,9 +61,11 @@ def record(
     peer: str | None,
 ) -> None:
     """Store one event, such as a purchase."""
-    if not connected().record(
-        user, item, kind=kind, count=count, time=time, private=private, peer=peer, key=key
-    ):
+    event = Interaction(user, item, None, kind, count, time, private)
+    done = connected().record_many([event], peer=peer, key=key)
+    if done.expired:
+        say("The event is from before the retention period, so it was not stored.")
+    if done.unlisted:
         say(f"Item {item!r} is not in the catalogue. The event is kept, and counts once it is.")
 
 
