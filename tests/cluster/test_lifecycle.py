@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.support.clusters import Cluster, cli, eventually, web_page
 from trustveil.cluster.generated import generate_ratings
+from trustveil.errors import Unavailable
 from trustveil.network.roster import split_address
 from trustveil.transport.requests import traced
 
@@ -30,7 +31,7 @@ def test_up_starts_only_what_is_stopped_and_moves_off_a_taken_port(one_peer):
     before = service()
     assert (before["healthy"], before["pid"], before["role"]) == (False, None, "peer")
     with socket.create_server(split_address(before["address"])):
-        one_peer.cli("up")
+        assert "Credential files made earlier" in one_peer.cli("up").stderr
     running = service()
     assert running["healthy"]
     assert running["address"] != before["address"]
@@ -58,6 +59,38 @@ def test_up_says_why_a_service_did_not_start(one_peer):
     with (one_peer.folder("peer-1") / "config.toml").open("a") as config:
         config.write("[model]\nepsilom = 1\n")
     assert "model.epsilom" in one_peer.cli("up", ok=False).stderr
+
+
+@pytest.mark.rule("R17")
+@pytest.mark.parametrize(("name", "damage"), [("roster", b""), ("catalogue", None)])
+def test_up_and_status_name_a_lost_document(one_peer, name, damage):
+    path = one_peer.folder("peer-1") / name
+    path.unlink() if damage is None else path.write_bytes(damage)
+    with pytest.raises(Unavailable, match=f"{path} is (damaged|missing)"):
+        one_peer.up()
+    shown = one_peer.cli("status", "--json")
+    assert not json.loads(shown.stdout)["services"][0]["healthy"]
+    assert f"{path} is" in shown.stderr
+    assert "trustveil restore" in shown.stderr
+    one_peer.client.admin.renew("peer-1")
+    assert one_peer.up().client.status()[0]["healthy"]
+
+
+def test_a_fault_in_a_running_service_makes_it_unhealthy_until_it_is_mended(one_peer):
+    def report():
+        return one_peer.client.status()[0]
+
+    health = one_peer.up() and report()["metrics"].replace("/metrics", "/health")
+    path = one_peer.folder("peer-1") / "identity.json"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100])
+    assert str(path) in eventually(lambda: report()["faults"])[0]
+    assert not report()["healthy"]
+    with pytest.raises(OSError, match="503"):
+        web_page(health)
+    path.write_bytes(whole)
+    eventually(lambda: report()["healthy"])
+    assert web_page(health) == "200 OK"
 
 
 def test_keys_and_data_are_closed_to_other_users(cluster):

@@ -1,5 +1,5 @@
 from tests.support.manual import steps
-from trustveil.cluster.ports import free_address
+from trustveil.network.ports import free_address
 
 
 def test_joining_a_network(run):

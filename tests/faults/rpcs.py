@@ -14,6 +14,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from trustveil.network.identity import IDENTITY_FILE, MemberIdentity
 from trustveil.network.roster import tls_name
+from trustveil.transport.requests import TOKEN_KEY
 from trustveil.wire import v1
 
 _DEADLINE = 60
@@ -66,16 +67,16 @@ def served_by(cluster, name):
     return [label for label, m in METHODS.items() if m.containing_service.full_name in offered]
 
 
-def start_call(channel, label, messages):
+def start_call(channel, label, messages, token=None):
     """Every kind of RPC is a pair of streams on the wire, so one way of calling fits all."""
     method = METHODS[label]
     send = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
-    return send(iter(messages), timeout=_DEADLINE)
+    return send(iter(messages), timeout=_DEADLINE, metadata=token and [(TOKEN_KEY, token)])
 
 
-def call(channel, label, messages):
+def call(channel, label, messages, token=None):
     """Send serialised messages, and give the status code and its details."""
-    responses = start_call(channel, label, messages)
+    responses = start_call(channel, label, messages, token)
     try:
         for _ in responses:
             if label == "Health/Watch":  # which never ends

@@ -12,25 +12,27 @@ from tests.support.clusters import Cluster, eventually
 from trustveil.network.certificates import Issuer, new_key, signing_request
 from trustveil.network.identity import Identity
 from trustveil.network.membership import Membership
-from trustveil.network.roster import LOCAL_ROLES, Role
+from trustveil.network.roster import LOCAL_ROLES, Role, Scope
+from trustveil.network.tokens import issue_token
 from trustveil.wire.v1 import node_pb2
 from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 
 HOSTS = ("peer-1", "superpeer-1a", "owner", "dashboard")
 ANYONE = set(Role)
+OWN = {Role.OPERATOR, Role.APPLICATION}
 # Who may call what, by RPC or else by service. What is not listed is for the operator alone.
 ACCESS = {
     "Health": ANYONE,
     "ServerReflection": ANYONE,
-    "NodeService/Sync": ANYONE - {Role.APPLICATION},
-    "PeerService": LOCAL_ROLES,
+    "NodeService/Sync": ANYONE - {Role.APPLICATION, Role.GATEWAY},
+    "PeerService": OWN,
     "PeerService/Train": {Role.OPERATOR},
-    "SharingService/Choose": LOCAL_ROLES,
-    "SharingService/Disclosed": LOCAL_ROLES,
+    "SharingService/Choose": OWN,
+    "SharingService/Disclosed": OWN,
     "SharingService/Retract": {Role.PEER},
     "ModelService": {Role.PEER},
     "ModelService/Contribute": {Role.SUPERPEER},
-    "ModelService/GetBudget": LOCAL_ROLES,
+    "ModelService/GetBudget": OWN,
     "SumService": {Role.PEER},
     "TrustService": {Role.PEER},
     "TrustService/ListTies": {Role.ADMIN},
@@ -38,6 +40,12 @@ ACCESS = {
     "MemberService": {Role.SUPERPEER},
     "OwnerService/ListOffers": {Role.RECIPIENT},
     "OwnerService/FetchCopy": {Role.RECIPIENT},
+}
+# The least scope that an application needs. What is not listed needs `admin`.
+SCOPES = {
+    Scope.RECOMMEND: {"Check", "Watch", "List", "ServerReflectionInfo"}
+    | {"Locate", "Predict", "Recommend", "RecommendMany"},
+    Scope.WRITE: {"Rate", "Record", "Import", "Unrate", "Forget", "SetStock", "Choose"},
 }
 # Not a message of any type, so a caller who is let in gets INVALID_ARGUMENT and changes nothing.
 PROBE = [b"\xff"]
@@ -50,6 +58,11 @@ def allowed(label):
     return ACCESS.get(label, ACCESS.get(label.split("/")[0], {Role.OPERATOR}))
 
 
+def least_scope(label):
+    name = label.split("/")[1]
+    return next((scope for scope, names in SCOPES.items() if name in names), Scope.ADMIN)
+
+
 class Network:
     def __init__(self, cluster):
         self.cluster = cluster
@@ -60,21 +73,21 @@ class Network:
         local = (role in LOCAL_ROLES) != swapped
         return self.folder.member_ca() if local else self.folder.authority().issuer
 
-    def identity(self, role, name="caller", issuer=None, lifetime=timedelta(hours=1)):
+    def identity(self, role, name="caller", issuer=None, lifetime=timedelta(hours=1), scope=None):
         key, issuer = new_key(), issuer or self.issuer_of(role)
-        certificate = issuer.issue(signing_request(key), name, role, lifetime=lifetime)
+        certificate = issuer.issue(signing_request(key), name, role, lifetime=lifetime, scope=scope)
         return Identity(key=key, certificate=certificate, network_ca=issuer.certificate)
 
-    def outcomes(self, identity):
+    def outcomes(self, identity, token=None):
         """The status of every RPC at every service that offers it."""
         found = {}
         for host, labels in self.served.items():
             with dial(self.cluster, host, identity) as channel:
-                found |= {(host, label): call(channel, label, PROBE)[0] for label in labels}
+                found |= {(host, label): call(channel, label, PROBE, token)[0] for label in labels}
         return found
 
-    def statuses(self, identity):
-        return set(self.outcomes(identity).values())
+    def statuses(self, identity, token=None):
+        return set(self.outcomes(identity, token).values())
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +108,28 @@ def test_a_role_reaches_its_own_rpcs_and_no_others(network, role):
     outcomes = network.outcomes(network.identity(role))
     expected = {rpc: LET_IN if role in allowed(rpc[1]) else DENIED for rpc in outcomes}
     assert {rpc: code for rpc, code in outcomes.items() if code != expected[rpc]} == {}
+
+
+@pytest.mark.parametrize("scope", Scope)
+def test_a_scope_reaches_the_same_rpcs_by_certificate_and_by_token(network, scope):
+    application = network.identity(Role.APPLICATION, scope=scope)
+    outcomes = network.outcomes(application)
+    reached = {label for (_, label), code in outcomes.items() if code != DENIED}
+    assert reached == {
+        label
+        for label in METHODS
+        if Role.APPLICATION in allowed(label) and scope.includes(least_scope(label))
+    }
+    token = issue_token(application.holder, network.folder.member_ca())
+    assert network.outcomes(network.identity(Role.GATEWAY), token) == outcomes
+
+
+def test_a_token_counts_only_from_the_gateway_and_only_if_the_member_signed_it(network):
+    holder = network.identity(Role.APPLICATION).holder
+    forged = issue_token(holder, network.folder.authority().issuer)
+    assert network.statuses(network.identity(Role.GATEWAY), forged) == {DENIED}
+    genuine, peer = issue_token(holder, network.folder.member_ca()), network.identity(Role.PEER)
+    assert network.outcomes(peer, genuine) == network.outcomes(peer)
 
 
 def test_no_certificate_is_refused(network):

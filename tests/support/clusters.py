@@ -15,6 +15,7 @@ from pathlib import Path
 import trustveil
 from trustveil.cluster import supervisor
 from trustveil.cluster.create import Plan, create_cluster
+from trustveil.network.member_folder import MemberFolder
 from trustveil.network.process_files import ProcessFiles
 from trustveil.storage.folder_lock import lock_holder
 
@@ -69,12 +70,15 @@ class Cluster:
         return self.root / "services" / name
 
     def pid(self, name):
-        return lock_holder(self.folder(name))
+        return lock_holder(MemberFolder(self.root).process_folder(name))
 
     def up(self, *names):
-        supervisor.up(self.root, names)
+        """By default the members of the roster alone: most tests need no HTTP and no renewal."""
+        members = MemberFolder(self.root).service_names()
+        supervisor.up(self.root, names or members)
         if "client" in vars(self):
-            for name in names or self.client.session.services:
+            self.client.session.rehearse(MemberFolder(self.root).rehearsal())
+            for name in set(names or members) & set(self.client.session.services):
                 eventually(lambda name=name: self.client.operations.is_healthy(name))
         return self
 

@@ -1,30 +1,33 @@
-"""Looking after a member's own services: health, recent calls, credentials and restores."""
+"""Looking after a member's own services: health, partners, recent calls, credentials, restores."""
 
 import json
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from datetime import timedelta
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from grpc_health.v1 import health_pb2
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from trustveil.client.session import Session
-from trustveil.errors import NotFound, TrustveilError, Unavailable
-from trustveil.network.certificates import CERTIFICATE_LIFETIME
+from trustveil.errors import Conflict, TrustveilError, Unavailable
 from trustveil.network.identity import Credential
-from trustveil.network.roster import Role
+from trustveil.network.member_folder import HTTP, RENEWAL
+from trustveil.network.roster import Role, Scope, is_loopback
 from trustveil.storage.folder_lock import lock_holder
-from trustveil.storage.records import Record
+from trustveil.storage.restore_mark import RESTORED_FILE
 from trustveil.transport.concurrency import fan_out
 from trustveil.wire.v1 import node_pb2
 from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 
+if TYPE_CHECKING:
+    from trustveil.client.credentials import Credentials, IssuedCredential
+    from trustveil.transport.gossip import Contact
+
 _STATUS_SECONDS = 10
-
-
-class IssuedCredentials(Record):
-    serials: dict[str, tuple[str, ...]]
+_MOVE_SECONDS = 120
 
 
 class Operations:
@@ -32,30 +35,65 @@ class Operations:
         self._session = session
 
     def is_healthy(self, name: str) -> bool:
-        stub: Any = self._session.stub(name, HealthStub)
+        return self.failure_of(name) is None
+
+    def failure_of(self, name: str) -> TrustveilError | None:
+        """Why the service is not serving, if it is not."""
         try:
+            stub: Any = self._session.stub(name, HealthStub)
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_STATUS_SECONDS)
-        except TrustveilError:
-            return False
-        return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
+        except TrustveilError as error:
+            return error
+        return None if answer.status == answer.SERVING else Unavailable(f"{name} is stopping")
 
     def status(self, role: Role | None = None) -> list[dict[str, Any]]:
-        """For each service: name, role, group, address, pid, healthy, and its own report."""
+        """For each service: name, role, group, address, pid, healthy, faults and its own report."""
         services = {n: s for n, s in self._session.services.items() if role in (None, s.role)}
-        reports, _ = fan_out(services, self._report, TrustveilError)
-        folder = self._session.folder
+        reports, _ = fan_out(services, self._report_or_fault)
         return [
             {
                 **service.model_dump(mode="json"),
-                "pid": lock_holder(folder.service_folder(name)) if folder else None,
-                "healthy": name in reports,
-                **reports.get(name, {}),
+                "pid": self._pid(name),
+                "healthy": not reports[name].get("faults"),
+                **reports[name],
             }
             for name, service in services.items()
         ]
 
+    def local_processes(self) -> list[dict[str, Any]]:
+        """As `status`, for the HTTP service and the renewal process if they were started here."""
+        from trustveil.network.process_files import ProcessFiles
+
+        folder, reports = self._session.require_folder(), []
+        for name in (HTTP, RENEWAL):
+            if ProcessFiles(folder.root, name).log.exists():
+                pid = self._pid(name)
+                stopped = Unavailable(f"{name} is not running", "start-services")
+                fault = None if pid else self._start_failure(name) or stopped
+                report = {"name": name, "role": name, "pid": pid, "healthy": bool(pid)}
+                if name == HTTP and pid:
+                    report["address"] = self._credentials().url()
+                reports.append(report | _as_faults(fault))
+        return reports
+
+    def partners(self) -> list["Contact"]:
+        """Whether the services of other members answer now, as this member's own find them."""
+        from trustveil.client.administration import Administration
+        from trustveil.transport.gossip import Contact
+
+        folder, own = self._session.require_folder(), self._session.services
+        names = [name for name in folder.directory().roster.services if name not in own]
+        if not names or self._session.rehearsal:
+            return []
+        for name in own:
+            with suppress(TrustveilError):
+                return [Contact(**found) for found in self._report(name, names).get("partners", ())]
+        if folder.holds_authority():
+            return [found for found in Administration(folder).sync() if found.name in names]
+        return []
+
     def spans(self, request_id: str = "") -> list[node_pb2.Span]:
-        """Recent calls at this member's services, oldest first. See `wire.requests.traced`."""
+        """Recent calls at this member's services, oldest first. See `requests.traced`."""
         request = node_pb2.ListSpansRequest(request_id=request_id)
         answers, _ = fan_out(self._session.services, lambda n: self._node(n).ListSpans(request))
         spans = (span for answer in answers.values() for span in answer.spans)
@@ -64,46 +102,101 @@ class Operations:
     def confirm_restore(
         self, *names: str, journal: str | PathLike[str] | None = None, no_journal: bool = False
     ) -> dict[str, int]:
-        """Let restored services release again, and say how many people each erased once more."""
+        """Let restored services release again, and say how many people each erased once more.
+
+        A restored or copied folder then takes the original's place, at the real addresses.
+        """
         from trustveil.client.restore import confirm_restore
 
-        return confirm_restore(self._session, names, journal, no_journal)
+        session = self._session
+        if session.rehearsal is None:
+            return confirm_restore(session, names, journal, no_journal)
+        mark, erased = session.require_folder().root / RESTORED_FILE, {}
+        self._require_original_stopped()
+        if not session.rehearsal.addresses and not self._on_loopback():
+            session.rehearse(None)  # Its services run in containers, at their real addresses.
+        if mark.exists():
+            erased = confirm_restore(session, names, journal, no_journal)
+        if not mark.exists():
+            self._attach()
+        return erased
 
-    def issue_credential(self, name: str, lifetime: timedelta = CERTIFICATE_LIFETIME) -> Credential:
-        """Let an application read and change the users of this member's peers."""
-        peers = [self._session.services[peer] for peer in self._session.router.peers]
-        credential = self._session.require_folder().issue_credential(
-            name, Role.APPLICATION, peers, self._session.identity.network_ca, lifetime
-        )
-        serials = self._issued()
-        serials[name] = (*serials.get(name, ()), credential.holder.serial)
-        IssuedCredentials(serials=serials).save(self._issued_file())
-        return credential
+    def issue_credential(
+        self,
+        name: str,
+        lifetime: timedelta | None = None,
+        *,
+        scope: Scope | str = Scope.WRITE,
+        url: str | None = None,
+    ) -> Credential:
+        """Let an application call this member's peers, over gRPC or with its token over HTTP."""
+        return self._credentials().issue(name, scope, lifetime, url)
+
+    def list_credentials(self) -> list["IssuedCredential"]:
+        return self._credentials().issued()
 
     def revoke_credential(self, name: str) -> None:
         """Refuse every credential issued so far under this name."""
-        serials = self._issued()
-        if name not in serials:
-            raise NotFound(f"no credential is named {name!r}; issued: {', '.join(serials) or '-'}")
-        request = node_pb2.RevokeCredentialsRequest(serials=serials[name])
-        peers = self._session.own(Role.PEER)
-        _, missing = fan_out(peers, lambda peer: self._node(peer).RevokeCredentials(request))
-        if missing:
-            raise Unavailable(
-                f"{', '.join(missing)} did not answer and will still accept {name}; "
-                "run `trustveil up` and revoke it again"
-            )
+        self._credentials().revoke(name)
 
-    def _issued(self) -> dict[str, tuple[str, ...]]:
-        path = self._issued_file()
-        return dict(IssuedCredentials.load(path).serials) if path.exists() else {}
+    def _credentials(self) -> "Credentials":
+        from trustveil.client.credentials import Credentials
 
-    def _issued_file(self) -> Path:
-        return self._session.require_folder().operator_folder / "credentials.json"
+        return Credentials(self._session)
+
+    def _on_loopback(self) -> bool:
+        services = self._session.require_folder().credential().services
+        return any(is_loopback(service.address) for service in services if service.address)
+
+    def _require_original_stopped(self) -> None:
+        assert self._session.rehearsal
+        if self._session.rehearsal.addresses or self._on_loopback():
+            credential = self._session.require_folder().credential()
+            with closing(Session(credential, credential.services)) as live:
+                answers, _ = fan_out(live.services, Operations(live).is_healthy)
+            if running := [name for name, answered in answers.items() if answered]:
+                raise Conflict(
+                    f"the original {running[0]} is still running, and two of it would each draw "
+                    "noise and spend budget; stop the original folder for good first"
+                )
+
+    def _attach(self) -> None:
+        before = {name: pid for name in (*self._session.services, HTTP) if (pid := self._pid(name))}
+        was_apart = self._session.rehearsal is not None
+        self._session.require_folder().attach()
+        self._session.rehearse(None)
+        deadline = time.monotonic() + _MOVE_SECONDS
+        for name, pid in before.items() if was_apart else ():
+            while self._pid(name) in (None, pid) or not (name == HTTP or self.is_healthy(name)):
+                failure = self._start_failure(name)
+                if failure or time.monotonic() > deadline:
+                    cause = failure or f"{name} does not answer at its real address"
+                    raise Unavailable(f"the folder is live now, but {cause}", "start-services")
+                time.sleep(0.05)
+
+    def _pid(self, name: str) -> int | None:
+        folder = self._session.folder
+        return lock_holder(folder.process_folder(name)) if folder else None
 
     def _node(self, name: str) -> NodeServiceStub:
         return self._session.stub(name, NodeServiceStub)
 
-    def _report(self, name: str) -> dict[str, Any]:
-        answer = self._node(name).Status(node_pb2.StatusRequest(), timeout=_STATUS_SECONDS)
-        return dict(json.loads(answer.json))
+    def _report(self, name: str, partners: Sequence[str] = ()) -> dict[str, Any]:
+        request = node_pb2.StatusRequest(partners=partners)
+        return dict(json.loads(self._node(name).Status(request, timeout=_STATUS_SECONDS).json))
+
+    def _report_or_fault(self, name: str) -> dict[str, Any]:
+        try:
+            return self._report(name)
+        except TrustveilError as error:
+            return _as_faults(self._start_failure(name) or error)
+
+    def _start_failure(self, name: str) -> TrustveilError | None:
+        from trustveil.network.process_files import ProcessFiles
+
+        folder = self._session.folder
+        return ProcessFiles(folder.root, name).failure() if folder and not self._pid(name) else None
+
+
+def _as_faults(fault: TrustveilError | None) -> dict[str, Any]:
+    return {"faults": [str(fault)], "remedies": {str(fault): fault.remedy}} if fault else {}

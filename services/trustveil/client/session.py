@@ -1,39 +1,64 @@
 """One identity's connection to the services that accept it."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import grpc
 
-from trustveil.client.administration import Administration
 from trustveil.client.routing import UserRouter
 from trustveil.errors import NotFound, Refused, Unavailable
-from trustveil.network.directory import Directory
-from trustveil.network.identity import IDENTITY_FILE, Credential, Identity, MemberIdentity
-from trustveil.network.membership import Membership
+from trustveil.network.identity import Credential, Identity
+from trustveil.network.member_folder import MemberFolder
+from trustveil.network.rehearsal import Rehearsal
 from trustveil.network.roster import Endpoint, Role
 from trustveil.transport.channels import ChannelPool, Stub
-from trustveil.transport.gossip import sync_with
+
+if TYPE_CHECKING:
+    from trustveil.network.membership import Membership
 
 
 class Session:
+    """What needs keys or the catalogue is imported on first use, so that one call starts fast."""
+
     def __init__(
-        self, identity: Identity, services: Iterable[Endpoint], folder: Membership | None = None
+        self,
+        identity: Identity,
+        services: Iterable[Endpoint],
+        root: Path | None = None,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
         self.identity = identity
-        self.services = {service.name: service for service in services}
-        self.folder = folder
+        self._root = root
+        self._live_services = {service.name: service for service in services}
         self.channels = ChannelPool(identity, self._endpoint)
+        self.rehearse(rehearsal)
 
     @classmethod
     def open(cls, path: Path) -> Self:
         """As the operator of a folder, or as whoever a credential file names."""
-        folder = None if path.is_file() else Membership(path)
-        credential = folder.credential() if folder else Credential.load(path)
-        return cls(credential, credential.services, folder)
+        if path.is_file():
+            credential = Credential.from_json(path.read_bytes(), path)
+            return cls(credential, credential.services, None, Rehearsal.find(path.parent))
+        folder = MemberFolder(path)
+        credential = folder.credential()
+        return cls(credential, credential.services, path, folder.rehearsal())
+
+    def rehearse(self, rehearsal: Rehearsal | None) -> None:
+        """Call a detached folder's own services from now on or, with None, the live ones."""
+        self.rehearsal = rehearsal
+        live = self._live_services
+        self.services = {n: rehearsal.moved(s) for n, s in live.items()} if rehearsal else live
+
+    @cached_property
+    def folder(self) -> "Membership | None":
+        if self._root is None:
+            return None
+        from trustveil.network.membership import Membership
+
+        return Membership(self._root)
 
     def own(self, role: Role) -> list[str]:
         """The services in a role that this session can use."""
@@ -52,26 +77,42 @@ class Session:
 
     def enrol_recipient(self, name: str) -> None:
         """Where the folder holds the CA, issue a recipient's certificate if there is none."""
+        from trustveil.client.administration import Administration
+
         if self.folder and self.folder.holds_authority():
             Administration(self.folder).enrol_recipient(name)
 
     def as_recipient(self, name: str | None = None) -> "Session":
         """A recipient's session with the network's owners; by default the folder's only one."""
-        held = self.require_folder().recipient_names()
+        from trustveil.transport.gossip import sync_with
+
+        folder = self.require_folder()
+        held = folder.recipient_names()
         if name is None and len(held) == 1:
             name = held[0]
         if name is None or name not in held:
             raise NotFound(
-                f"this folder holds the keys of {', '.join(held) or 'no recipient'}; name one with "
-                "--as, or first grant a table to the recipient or let them join"
+                f"this folder holds the keys of {', '.join(held) or 'no recipient'}",
+                "name-recipient",
             )
-        home = self.require_folder().recipient_folder(name)
-        identity = MemberIdentity.load(home / IDENTITY_FILE)
-        directory = Directory(home, identity.network_ca)
-        _catch_up(directory, identity)
-        return Session(identity, directory.roster.members(Role.OWNER))
+        directory = folder.directory_of(name)
+        directory.verify()
 
-    def require_folder(self) -> Membership:
+        def connect(services: Iterable[Endpoint]) -> Session:
+            identity = directory.renewals.applied_to(folder.identity_of(name))
+            return Session(identity, services, rehearsal=self.rehearsal)
+
+        # A recipient runs no service, so it learns of owners and renewals when it connects.
+        roster = directory.roster
+        owners = [member.name for member in roster.members(Role.OWNER)]
+        with closing(connect(roster.entries)) as anyone:
+            for service in dict.fromkeys([*owners, *roster.services]):
+                with suppress(Unavailable, Refused, NotFound):
+                    sync_with(service, anyone.channels, directory)
+                    break
+        return connect(directory.roster.members(Role.OWNER))
+
+    def require_folder(self) -> "Membership":
         if self.folder is None:
             raise Refused("this needs the member's folder; a credential file is not enough")
         return self.folder
@@ -82,16 +123,4 @@ class Session:
     def _endpoint(self, name: str) -> Endpoint:
         if name not in self.services:
             raise NotFound(f"there is no service {name!r} here, only {', '.join(self.services)}")
-        return self.services[name]
-
-
-def _catch_up(directory: Directory, identity: Identity) -> None:
-    """A recipient runs no service, so it learns of new and moved owners when it connects."""
-    roster = directory.roster
-    channels = ChannelPool(identity, roster.member)
-    owners = [member.name for member in roster.members(Role.OWNER)]
-    for name in dict.fromkeys([*owners, *roster.services]):
-        with suppress(Unavailable, Refused):
-            sync_with(name, channels, directory)
-            break
-    channels.close()
+        return self.rehearsal.locate(self.services[name]) if self.rehearsal else self.services[name]

@@ -1,20 +1,23 @@
-"""One service's life, from its config file to SIGTERM."""
+"""One process's life, from its config file to SIGTERM."""
 
 import ctypes
 import os
 import platform
 import signal
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Protocol
 
-from prometheus_client import start_http_server
-
-from trustveil.errors import InvalidInput, Unavailable
-from trustveil.network.roster import split_address
+from trustveil.errors import InvalidInput
+from trustveil.network.member_folder import HTTP, RENEWAL
+from trustveil.network.rehearsal import REHEARSAL_FILE
 from trustveil.runtime import restore
 from trustveil.runtime.gate import Gate
+from trustveil.runtime.metrics import serve_metrics
 from trustveil.runtime.node import Node
 from trustveil.runtime.node_servicer import NodeServicer
 from trustveil.runtime.server import Server
@@ -25,14 +28,31 @@ from trustveil.storage.service_state import create_first_state
 from trustveil.transport.concurrency import in_background
 from trustveil.wire.v1 import node_pb2
 
+START_AGAIN = 75
+"""The exit code of a service whose rehearsal is over, and that must move to its real address."""
 _GRACE_SECONDS = 5
 _GOSSIP_SECONDS = 2
+_DAY = 86_400
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# Named rather than imported, so that a process loads only its own libraries.
+_LOCAL_PROCESSES = {
+    HTTP: "trustveil.api.service:HttpService",
+    RENEWAL: "trustveil.cluster.renewal:RenewalProcess",
+}
+
+
+class Process(Protocol):
+    name: str
+    folder: Path
+    stopping: threading.Event
+
+    def run(self) -> None:
+        """Work until `stopping` is set. The folder is locked by now."""
 
 
 @dataclass(frozen=True)
 class Launch:
-    """What a supervisor tells the service that it starts."""
+    """What a supervisor tells the process that it starts."""
 
     log_file: Path | None = None
     is_wanted: Callable[[], bool] = lambda: True
@@ -42,42 +62,79 @@ class Launch:
 def serve(role: str, config_file: Path, launch: Launch) -> None:
     os.umask(0o077)
     _share_one_heap()
-    node = Node(config_file)
-    if node.role != role:
-        raise InvalidInput(f"{node.name} is certified as {node.role}, not as {role}")
-    start_logging(node.name, launch.log_file)
+    local = _LOCAL_PROCESSES.get(role)
+    process: Process = resolve_name(local)(config_file) if local else _Service(role, config_file)
+    start_logging(process.name, launch.log_file)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: node.stopping.set())
-    create_first_state(node.folder, role)
-    with lock_folder(node.folder):
+        signal.signal(number, lambda *_: process.stopping.set())
+    with lock_folder(process.folder):
         # `down` withdraws the claim and then looks at the lock, so one of us sees the other.
         if not launch.is_wanted():
             return
         if launch.restarted:
             log.warning("restarted after a crash")
+        rehearsal_ended = _watch_rehearsal(process)
+        process.run()
+        log.info("stopped")
+        # All that was acknowledged is on disk. Work still running must not outlive the lock.
+        os._exit(START_AGAIN if rehearsal_ended.is_set() else 0)
+
+
+class _Service:
+    """A member of the roster."""
+
+    def __init__(self, role: str, config_file: Path) -> None:
+        node = self._node = Node(config_file)
+        if node.role != role:
+            raise InvalidInput(f"{node.name} is certified as {node.role}, not as {role}")
+        self.name, self.folder, self.stopping = node.name, node.folder, node.stopping
+        create_first_state(node.folder, role)
+
+    def run(self) -> None:
+        node = self._node
         add_checksums(node.folder)
         gate, telemetry = Gate(node.config, node.identity, node.directory), Telemetry()
         server = Server(node.name, gate, telemetry)
         service = node_pb2.DESCRIPTOR.services_by_name["NodeService"]
         server.add(service, NodeServicer(node, gate, telemetry))
         restore.mount(node, server)
-        # Imported by name, so that a service loads only its own role's libraries.
-        import_module(f"trustveil.{role}.service").mount(node, server)
+        import_module(f"trustveil.{node.role}.service").mount(node, server)
         node.every(1, node.notice_renewal)
+        node.every(_DAY, node.log_expiry)
         node.every(_GOSSIP_SECONDS, node.sync_with_one)
-        server.start(node.config.listen, lambda: node.identity)
         if node.config.metrics:
-            _serve_metrics(node)
+            url = serve_metrics(node.config.metrics, self._certificates, node.faults)
+            node.report("metrics", lambda: url)
+        server.start(node.config.listen, lambda: node.identity)
         in_background(node.sync_with_all)
         node.start_chores()
-        log.info("serving", extra={"fields": {"role": role, "listen": node.config.listen}})
+        log.info("serving", extra={"fields": {"role": node.role, "listen": node.config.listen}})
         # Any thread may get the signal, and Python handles it only when this one wakes.
         while not node.stopping.wait(0.2):
             pass
         server.stop(_GRACE_SECONDS)
-        log.info("stopped")
-        # All that was acknowledged is on disk. Work still running must not outlive the lock.
-        os._exit(0)
+
+    def _certificates(self) -> dict[str, str]:
+        identity = self._node.identity
+        return {
+            "own": identity.certificate,
+            "network_ca": identity.network_ca,
+            "member_ca": identity.member_ca,
+        }
+
+
+def _watch_rehearsal(process: Process) -> threading.Event:
+    ended, mark = threading.Event(), process.folder / REHEARSAL_FILE
+
+    def watch() -> None:
+        while not process.stopping.wait(0.2):
+            if not mark.exists():
+                ended.set()
+                process.stopping.set()
+
+    if mark.exists():
+        in_background(watch)
+    return ended
 
 
 def _share_one_heap() -> None:
@@ -87,12 +144,3 @@ def _share_one_heap() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 16 << 20)
         mallopt(_M_TRIM_THRESHOLD, 32 << 20)
-
-
-def _serve_metrics(node: Node) -> None:
-    host, port = split_address(node.config.metrics)
-    try:
-        server, _ = start_http_server(port, host)
-    except OSError as error:
-        raise Unavailable(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
-    node.report("metrics", lambda: f"http://{host}:{server.server_port}/metrics")

@@ -50,11 +50,12 @@ class _Child:
         if self.process:
             if (code := self.process.exitcode) is None:
                 return True
-            # A service that never started needs its operator, whom `up` is about to tell.
-            if code == 0 or (code > 0 and not self.pause):
-                self.files.release(self.supervisor)
             self.process = None
-            self.pause = next_pause(self.pause, time.monotonic() - self.started)
+            if code != serving.START_AGAIN:
+                # A service that never started needs its operator, whom `up` is about to tell.
+                if code == 0 or (code > 0 and not self.pause):
+                    self.files.release(self.supervisor)
+                self.pause = next_pause(self.pause, time.monotonic() - self.started)
             self.due = time.monotonic() + self.pause
         if not self.is_wanted():
             return False

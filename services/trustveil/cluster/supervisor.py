@@ -6,74 +6,92 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 
-from trustveil.client.administration import Administration
+from trustveil.client.credentials import Credentials
 from trustveil.client.operations import Operations
 from trustveil.client.session import Session
 from trustveil.cluster.environment import service_environment
-from trustveil.cluster.ports import free_address, is_free
+from trustveil.cluster.preparation import prepare
 from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import NotFound, TrustveilError, Unavailable
-from trustveil.network.config import CONFIG_FILE, read_config
-from trustveil.network.directory import Directory
+from trustveil.network.config import CONFIG_FILE
+from trustveil.network.member_folder import HTTP, PENDING_FILE, RENEWAL, MemberFolder
 from trustveil.network.membership import Membership
 from trustveil.network.process_files import ProcessFiles
+from trustveil.network.roster import Role
 from trustveil.storage.folder_lock import LOCK_FILE, lock_holder
-from trustveil.storage.records import add_checksums
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
+_HOPELESS = ("renew-member", "renew-own")
+"""Remedies of failures that waiting will not cure."""
 
 
-def up(root: Path, names: Sequence[str] = (), progress: Progress = no_progress) -> list[str]:
+def up(
+    root: Path,
+    names: Sequence[str] = (),
+    progress: Progress = no_progress,
+    tell: Callable[[str], object] = lambda note: None,
+) -> list[str]:
     """Start what is not running, wait until all of it is healthy, and say what was started."""
     folder = Membership(root.resolve())
-    in_use = {service.name for service in folder.credential().services}
-    chosen = [name for name in _chosen(folder, names) if name in in_use]
-    stopped = [name for name in chosen if not lock_holder(folder.service_folder(name))]
-    for pattern in ("authority", "authority/requests", "operator", "recipients/*"):
-        for records in folder.root.glob(pattern):
-            add_checksums(records)
-    if folder.holds_authority():
-        _prepare(folder, stopped)
+    roles = _roles(folder)
+    chosen = [name for name in _chosen(folder, names) if name in roles]
+    stopped = [name for name in chosen if not lock_holder(folder.process_folder(name))]
+    prepare(folder, stopped, tell)
+    supervisor = _supervise(folder, {name: roles[name] for name in stopped})
+    deadline, failures = time.monotonic() + _START_SECONDS, []
     with closing(Session.open(folder.root)) as session:
-        supervisor = _supervise(folder, {name: session.services[name].role for name in stopped})
-        deadline, operations = time.monotonic() + _START_SECONDS, Operations(session)
-        failures = []
         for done, name in enumerate(chosen):
             progress("Starting services", done, len(chosen))
             files = ProcessFiles(folder.root, name)
-            while not (lock_holder(files.folder) and operations.is_healthy(name)):
-                if supervisor and name in stopped and _gave_up(supervisor, files):
-                    cause = files.failure() or TrustveilError("it gave no reason")
-                    failures.append(Unavailable(f"{name} did not start: {cause}", cause.remedy))
-                    break
-                if time.monotonic() > deadline:
-                    raise Unavailable(
-                        f"{name} does not answer at {session.services[name].address}; check that "
-                        f"address, that its certificate has not expired, and {files.log}"
-                    )
-                time.sleep(0.02)
-    if failures:
-        raise Unavailable("\n".join(map(str, failures)), failures[-1].remedy)
+            ours = supervisor if name in stopped else None
+            failures += filter(None, [_await_health(files, session, ours, deadline)])
+        if failures:
+            raise Unavailable("\n".join(map(str, failures)), failures[-1].remedy)
+        if stopped:
+            Credentials(session).repeat_revocations()
     return stopped
+
+
+def _await_health(
+    files: ProcessFiles,
+    session: Session,
+    supervisor: subprocess.Popen[bytes] | None,
+    deadline: float,
+) -> TrustveilError | None:
+    while True:
+        if not lock_holder(files.folder):
+            failure: TrustveilError | None = Unavailable(f"{files.name} is not running")
+        elif files.name in (HTTP, RENEWAL):
+            return None  # These take their lock only once they are ready.
+        else:
+            failure = Operations(session).failure_of(files.name)
+        if failure is None or failure.remedy.startswith(_HOPELESS):
+            return failure
+        if supervisor and (files.claimant() is None or supervisor.returncode not in (None, 0)):
+            return files.failure() or failure
+        if time.monotonic() > deadline:
+            return Unavailable(f"{files.failure() or failure}; see {files.log}", failure.remedy)
+        time.sleep(0.02)
 
 
 def down(root: Path, names: Sequence[str] = ()) -> list[str]:
     """Stop what is running, and say what that was."""
-    folder = Membership(root)
-    folder.credential()
+    folder = MemberFolder(root)
+    if not folder.operator_folder.is_dir():
+        folder.credential()
     running = {}
     for name in _chosen(folder, names):
         files = ProcessFiles(root, name)
         files.release()
         with suppress(psutil.NoSuchProcess):
-            if process := serving_process(files.folder):
+            if process := _serving_process(files.folder):
                 running[name] = process
                 process.terminate()
                 process.send_signal(signal.SIGCONT)
@@ -82,7 +100,7 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
         with suppress(psutil.NoSuchProcess):
             # A process counts as a zombie while its other threads still hold the lock.
             while (
-                lock_holder(folder.service_folder(name)) or process.status() != psutil.STATUS_ZOMBIE
+                lock_holder(folder.process_folder(name)) or process.status() != psutil.STATUS_ZOMBIE
             ):
                 if time.monotonic() > deadline:
                     process.kill()
@@ -90,7 +108,7 @@ def down(root: Path, names: Sequence[str] = ()) -> list[str]:
     return list(running)
 
 
-def serving_process(folder: Path) -> psutil.Process | None:
+def _serving_process(folder: Path) -> psutil.Process | None:
     """A service in a container writes an id that means another process out here."""
     with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
         if pid := lock_holder(folder):
@@ -99,23 +117,20 @@ def serving_process(folder: Path) -> psutil.Process | None:
     return None
 
 
-def _chosen(folder: Membership, names: Sequence[str]) -> list[str]:
-    held = folder.service_names()
+def _roles(folder: MemberFolder) -> dict[str, str]:
+    """What `up` starts: the services that have not been revoked, and the folder's own processes."""
+    roles: dict[str, str] = {s.name: s.role for s in folder.credential().services}
+    return roles | ({HTTP: HTTP} if Role.PEER in roles.values() else {}) | {RENEWAL: RENEWAL}
+
+
+def _chosen(folder: MemberFolder, names: Sequence[str]) -> list[str]:
+    # By their configs too, so that a service whose identity is lost says so instead of vanishing.
+    configured = [path.parent for path in folder.root.glob(f"services/*/{CONFIG_FILE}")]
+    joined = {home.name for home in configured if not (home / PENDING_FILE).exists()}
+    held = [*sorted({*folder.service_names(), *joined}), HTTP, RENEWAL]
     if unknown := set(names) - set(held):
         raise NotFound(f"{folder.root} has no service {min(unknown)}, only {', '.join(held)}")
     return list(names) or held
-
-
-def _prepare(folder: Membership, stopped: list[str]) -> None:
-    """Move services whose loopback port has been taken, and start each from the newest roster."""
-    for name in stopped:
-        config, _ = read_config(folder.service_folder(name) / CONFIG_FILE)
-        if config.listen.startswith("127.0.0.1:") and not is_free(config.listen):
-            taken = {member.address for member in folder.directory().roster.entries}
-            Administration(folder).change(name, address=free_address(taken))
-    newest = folder.directory()
-    for name in stopped:
-        Directory(folder.service_folder(name), newest.network_ca).copy_from(newest)
 
 
 def _supervise(folder: Membership, roles: Mapping[str, str]) -> subprocess.Popen[bytes] | None:
@@ -138,7 +153,3 @@ def _supervise(folder: Membership, roles: Mapping[str, str]) -> subprocess.Popen
     # Reaps the child if it ends while this process lives on.
     threading.Thread(target=process.wait, daemon=True).start()
     return process
-
-
-def _gave_up(supervisor: subprocess.Popen[bytes], files: ProcessFiles) -> bool:
-    return files.claimant() is None or supervisor.returncode not in (None, 0)

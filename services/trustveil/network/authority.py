@@ -1,19 +1,20 @@
 """The network's CA: it admits, changes and revokes members and signs the catalogue."""
 
-import fcntl
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock
 from pydantic import ConfigDict, Field
 
 from trustveil.errors import Conflict, InvalidInput
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import (
     CERTIFICATE_LIFETIME,
+    CLOCK_TOLERANCE,
     Holder,
     Issuer,
     new_key,
@@ -21,14 +22,32 @@ from trustveil.network.certificates import (
 )
 from trustveil.network.directory import Directory, seal
 from trustveil.network.identity import Identity
-from trustveil.network.roster import SERVICE_ROLES, Address, Member, Name, Role, Roster
-from trustveil.storage.atomic import make_private_folder
+from trustveil.network.renewals import RENEWAL_AGE, Renewals, is_due
+from trustveil.network.roster import (
+    ROLES_WITHOUT_CATALOGUE,
+    SERVICE_ROLES,
+    Address,
+    Member,
+    Name,
+    Role,
+    Roster,
+)
+from trustveil.storage.atomic import make_private_folder, write_atomic
+from trustveil.storage.folder_lock import LOCK_FILE
 from trustveil.storage.records import Record
 
 _GROUPED_ROLES = (Role.PEER, Role.SUPERPEER)
+_RECIPIENT_LIFETIME = 5 * CERTIFICATE_LIFETIME
+"""A recipient learns of renewals only when it connects, which may be once in some years."""
 
 
-class JoinRequest(Record):
+class _Exchanged(Record):
+    def save(self, path: Path) -> None:
+        """Without the checksum, which a member on 0.1.0 would refuse."""
+        write_atomic(path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
+
+
+class JoinRequest(_Exchanged):
     """What a newcomer sends to the admin. It holds no secret."""
 
     name: Name
@@ -38,7 +57,7 @@ class JoinRequest(Record):
     agreement_key: str = Field(pattern="^[0-9a-f]{64}$")
 
 
-class Invite(Record):
+class Invite(_Exchanged):
     """The admin's answer. It holds no secret, and is useless without the newcomer's key."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -67,16 +86,16 @@ class Authority:
         """A short-lived identity with which to hand documents to running services."""
         key = new_key()
         certificate = self.issuer.issue(
-            signing_request(key), "admin", Role.ADMIN, lifetime=timedelta(hours=1)
+            signing_request(key), "admin", Role.ADMIN, lifetime=CLOCK_TOLERANCE
         )
         return Identity(key=key, certificate=certificate, network_ca=self.issuer.certificate)
 
     @contextmanager
     def editing(self) -> Iterator[Directory]:
         """Hold off other admins, so that no version is signed twice with different content."""
-        with (self._folder / "ca.json").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(self._folder / LOCK_FILE, mode=0o600):
             self.directory = Directory(self._folder, self.issuer.certificate)
+            self.directory.verify()
             yield self.directory
 
     def admit(
@@ -84,7 +103,7 @@ class Authority:
         request: JoinRequest,
         group: str | None = None,
         trainer: bool = False,
-        lifetime: timedelta = CERTIFICATE_LIFETIME,
+        lifetime: timedelta | None = None,
     ) -> Invite:
         """Enrol a newcomer, by default in the smallest group. The first peer may train."""
         if request.role not in (*SERVICE_ROLES, Role.RECIPIENT):
@@ -96,14 +115,14 @@ class Authority:
             taken = {name.lower() for name in (*roster.by_name, *roster.revoked, "admin")}
             if request.name.lower() in taken:
                 raise Conflict(
-                    f"the name {request.name} is taken or was revoked; ask for a request under "
-                    "another name, or use `member renew` to write the invite again"
+                    f"the name {request.name} is taken or was revoked",
+                    f"other-name {request.name}",
                 )
             if group is None and request.role in _GROUPED_ROLES:
                 group = _smallest_group(roster, request.role)
-            certificate = self._certify(request, request.address, lifetime)
             first_peer = request.role == Role.PEER and not roster.members(Role.PEER)
-            request.save(self._request_file(request.name))
+            certificate = self._certify(request, request.address, lifetime)
+            Record.save(request, self._request_file(request.name))
             self._enter(
                 Member(
                     **request.model_dump(include={"name", "role", "address", "agreement_key"}),
@@ -112,15 +131,21 @@ class Authority:
                     expires=Holder.of(certificate).expires,
                 )
             )
+            self._list_certificates({request.name: certificate})
             return self._invite(certificate)
 
-    def renew(self, name: str, lifetime: timedelta = CERTIFICATE_LIFETIME) -> Invite:
-        with self.editing() as directory:
-            member = directory.roster.member(name)
-            request = JoinRequest.load(self._request_file(name))
-            certificate = self._certify(request, member.address, lifetime)
-            self._enter(member.model_copy(update={"expires": Holder.of(certificate).expires}))
-            return self._invite(certificate)
+    def renew(self, name: str, lifetime: timedelta | None = None) -> Invite:
+        with self.editing():
+            return self._invite(self._renew([name], lifetime)[name])
+
+    def due(self, held: Mapping[str, str]) -> list[str]:
+        """Whose certificates are half a year old. `held` has those of this folder's members."""
+        known = {**held, **self.directory.renewals.certificates}
+        return [m.name for m in self.directory.roster.entries if _is_due(m, known.get(m.name))]
+
+    def renew_due(self, held: Mapping[str, str]) -> list[str]:
+        with self.editing():
+            return list(self._renew(due)) if (due := self.due(held)) else []
 
     def change(
         self,
@@ -166,21 +191,50 @@ class Authority:
         roster = Roster(version=version, entries=entries, revoked=revoked)
         self.directory.accept(roster=seal(roster, self.issuer))
 
-    def _certify(self, request: JoinRequest, address: str | None, lifetime: timedelta) -> str:
+    def _renew(self, names: list[str], lifetime: timedelta | None = None) -> dict[str, str]:
+        roster, certificates = self.directory.roster, {}
+        members = dict(roster.by_name)
+        for member in map(roster.member, names):
+            request = JoinRequest.load(self._request_file(member.name))
+            certificates[member.name] = self._certify(request, member.address, lifetime)
+            expires = Holder.of(certificates[member.name]).expires
+            members[member.name] = member.model_copy(update={"expires": expires})
+        self._sign_roster(list(members.values()), roster.revoked)
+        self._list_certificates(certificates)
+        return certificates
+
+    def _list_certificates(self, issued: dict[str, str]) -> None:
+        held, members = self.directory.renewals, self.directory.roster.by_name
+        current = {name: pem for name, pem in held.certificates.items() if name in members}
+        renewals = Renewals(version=held.version + 1, certificates=current | issued)
+        self.directory.accept(renewals=seal(renewals, self.issuer))
+
+    def _certify(
+        self, request: JoinRequest, address: str | None, lifetime: timedelta | None
+    ) -> str:
+        usual = _RECIPIENT_LIFETIME if request.role == Role.RECIPIENT else CERTIFICATE_LIFETIME
         return self.issuer.issue(
-            request.signing_request, request.name, request.role, address, lifetime
+            request.signing_request, request.name, request.role, address, lifetime or usual
         )
 
     def _request_file(self, name: str) -> Path:
         return self._folder / "requests" / f"{name}.json"
 
     def _invite(self, certificate: str) -> Invite:
+        gets_catalogue = Holder.of(certificate).role not in ROLES_WITHOUT_CATALOGUE
         return Invite(
             certificate=certificate,
             network_ca=self.issuer.certificate,
             roster=self.directory.sealed(Roster),
-            catalogue=self.directory.sealed(Catalogue),
+            catalogue=self.directory.sealed(Catalogue) if gets_catalogue else b"",
         )
+
+
+def _is_due(member: Member, certificate: str | None) -> bool:
+    if certificate:
+        return is_due(certificate)
+    # 0.1.0 kept no certificates, so a recipient's access may have been meant to end.
+    return member.role in SERVICE_ROLES and member.expires - datetime.now(UTC) < RENEWAL_AGE
 
 
 def _smallest_group(roster: Roster, role: Role) -> str:

@@ -1,4 +1,4 @@
-"""The public list of items. It only grows, so an item's position never changes."""
+"""The network's list of items. It only grows, so an item's position never changes."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -30,6 +30,10 @@ class Catalogue(Record):
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def is_public(self) -> bool:
+        return self.public or not self.items
 
     @cached_property
     def popularity(self) -> Floats | None:

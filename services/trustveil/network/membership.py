@@ -1,32 +1,33 @@
-"""A member's folder: its own services, recipients and operator, and perhaps the network's CA.
+"""What a member does with its keys: it joins, and issues credentials to its own side."""
 
-authority/           the network's CA, in the admin's folder only
-operator/            the member's own CA and the operator's credential
-services/NAME/       one service's config, identity, roster, catalogue and data
-recipients/NAME/     one recipient's identity and roster
-"""
-
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from trustveil.errors import Conflict, InvalidInput, NotFound, Refused
+from trustveil.errors import Conflict, InvalidInput, NotReady, Refused, StorageFault
 from trustveil.network import certificates
 from trustveil.network.authority import Authority, Invite, JoinRequest
-from trustveil.network.certificates import Holder, Issuer
-from trustveil.network.config import CONFIG_FILE, write_config
+from trustveil.network.certificates import LOCAL_LIFETIME, Holder, Issuer
+from trustveil.network.config import CONFIG_FILE, GATEWAY_FILE, write_config, write_http_config
 from trustveil.network.directory import Directory
-from trustveil.network.identity import IDENTITY_FILE, Credential, MemberIdentity
-from trustveil.network.roster import SERVICE_ROLES, Endpoint, Role, check_name, split_address
+from trustveil.network.identity import IDENTITY_FILE, Credential, GatewayCredential, MemberIdentity
+from trustveil.network.member_folder import HTTP, PENDING_FILE, RENEWAL, MemberFolder
+from trustveil.network.member_folder import OPERATOR_FILE as OPERATOR_FILE
+from trustveil.network.ports import free_address
+from trustveil.network.rehearsal import DETACHED
+from trustveil.network.roster import (
+    SERVICE_ROLES,
+    Endpoint,
+    Role,
+    Scope,
+    is_loopback,
+    split_address,
+)
 from trustveil.storage.atomic import make_private_folder
 from trustveil.storage.records import Record
-
-OPERATOR_FILE = "operator.json"
-"""The operator's credential: in operator/, and a copy in the dashboard's folder."""
-_PENDING_FILE = "pending.json"
-_OPERATOR_LIFETIME = timedelta(days=10 * 365)
 
 
 class PendingJoin(Record):
@@ -36,52 +37,45 @@ class PendingJoin(Record):
     agreement_key: str
 
 
-class Membership:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.authority_folder = root / "authority"
-        self.operator_folder = root / "operator"
-        self.credential_file = self.operator_folder / OPERATOR_FILE
-
-    def service_folder(self, name: str) -> Path:
-        return self.root / "services" / check_name(name)
-
-    def recipient_folder(self, name: str) -> Path:
-        return self.root / "recipients" / check_name(name)
-
-    def service_names(self) -> list[str]:
-        """The services whose keys are here and whose invites have been accepted."""
-        return self._joined("services")
-
-    def recipient_names(self) -> list[str]:
-        return self._joined("recipients")
-
-    def holds(self, name: str) -> bool:
-        return name in (*self.service_names(), *self.recipient_names())
-
-    def holds_authority(self) -> bool:
-        return self.authority_folder.is_dir()
-
+class Membership(MemberFolder):
     def authority(self) -> Authority:
         if not self.holds_authority():
             raise Refused(f"{self.root} does not hold the network's CA; ask the network's admin")
+        if self.is_detached():
+            raise NotReady(
+                f"{self.root} is a restored or copied folder, so it signs nothing", DETACHED
+            )
         return Authority(self.authority_folder)
 
-    def credential(self) -> Credential:
-        if not self.credential_file.exists():
-            raise NotFound(
-                f"{self.root} is not a Trustveil folder; make one with `trustveil init`, or with "
-                "`trustveil join request` and `join accept`, and name it with -C"
-            )
-        return Credential.load(self.credential_file)
-
     def directory(self) -> Directory:
-        """The copy in this folder that has the newest roster."""
-        network_ca = self.credential().network_ca
+        """The CA's own copy or else the newest one here, with a catalogue if there is one."""
         if self.holds_authority():
-            return Directory(self.authority_folder, network_ca)
-        copies = (Directory(folder, network_ca) for folder in self._member_folders())
-        return max(copies, key=lambda copy: copy.roster.version)
+            newest = Directory(self.authority_folder, self.credential().network_ca)
+        else:
+            copies = map(self.directory_of, self.member_names())
+            newest = max(copies, key=lambda copy: (copy.keeps_catalogue, copy.roster.version))
+        newest.verify()
+        return newest
+
+    def directory_of(self, name: str) -> Directory:
+        identity = self.identity_of(name)
+        return Directory(self.member_folder(name), identity.network_ca, identity.holder.role)
+
+    def identity_of(self, name: str) -> MemberIdentity:
+        return MemberIdentity.load(self.member_folder(name) / IDENTITY_FILE)
+
+    def certificates(self) -> dict[str, str]:
+        """Those with which this folder's members joined. A damaged one is its service's concern."""
+        held = {}
+        for name in self.member_names():
+            with suppress(StorageFault):
+                held[name] = self.identity_of(name).certificate
+        return held
+
+    def made(self, request: JoinRequest) -> bool:
+        """Whether the request's keys are in this folder."""
+        keys = _keys_in(self._folder_of(request.name, request.role))
+        return keys is not None and certificates.is_request_of(request.signing_request, keys.key)
 
     def request(
         self,
@@ -92,12 +86,14 @@ class Membership:
         settings: dict[str, Any] | None = None,
     ) -> JoinRequest:
         """Make a member's keys, which never leave this folder, and the request for the admin."""
+        if name.lower() in (HTTP, RENEWAL):
+            raise InvalidInput(f"{name} is the name of one of Trustveil's own processes")
         folder = self._folder_of(name, role)
         if (folder / IDENTITY_FILE).exists():
             raise Conflict(f"{name} has already joined from {self.root}")
         # Asking twice keeps the keys, so that an invite for the first request still fits.
-        if (folder / _PENDING_FILE).exists():
-            keys = PendingJoin.load(folder / _PENDING_FILE)
+        if (folder / PENDING_FILE).exists():
+            keys = PendingJoin.load(folder / PENDING_FILE)
         else:
             secret = X25519PrivateKey.generate().private_bytes_raw().hex()
             keys = PendingJoin(key=certificates.new_key(), agreement_key=secret)
@@ -109,7 +105,7 @@ class Membership:
             signing_request=certificates.signing_request(keys.key),
             agreement_key=public.public_bytes_raw().hex(),
         )
-        keys.save(make_private_folder(folder) / _PENDING_FILE)
+        keys.save(make_private_folder(folder) / PENDING_FILE)
         if address:
             write_config(folder / CONFIG_FILE, settings, listen=listen or listen_address(address))
         return request
@@ -125,7 +121,8 @@ class Membership:
         keys = _keys_in(folder)
         if keys is None or not certificates.certifies(invite.certificate, keys.key):
             raise InvalidInput(f"the invite for {holder.name} answers no request from {self.root}")
-        directory = Directory(folder, invite.network_ca)
+        directory = Directory(folder, invite.network_ca, holder.role)
+        directory.discard_damaged()
         directory.accept(invite.roster, invite.catalogue)
         MemberIdentity(
             key=keys.key,
@@ -134,22 +131,30 @@ class Membership:
             network_ca=invite.network_ca,
             member_ca=self.member_ca().certificate,
         ).save(folder / IDENTITY_FILE)
-        (folder / _PENDING_FILE).unlink(missing_ok=True)
+        (folder / PENDING_FILE).unlink(missing_ok=True)
         self.write_operator_credential(directory)
         return holder
 
     def member_ca(self) -> Issuer:
         path = make_private_folder(self.operator_folder) / "ca.json"
-        if not path.exists():
+        # One that was lost is not replaced: the services here trust no other.
+        if not path.exists() and not self.credential_file.exists():
             Issuer.create("Trustveil member CA").save(path)
+            self.record_location()
         return Issuer.load(path)
 
     def issue_credential(
-        self, name: str, role: Role, services: list[Endpoint], network_ca: str, lifetime: timedelta
+        self,
+        name: str,
+        role: Role,
+        services: list[Endpoint],
+        network_ca: str,
+        lifetime: timedelta = LOCAL_LIFETIME,
+        scope: Scope | None = None,
     ) -> Credential:
         key = certificates.new_key()
         request = certificates.signing_request(key)
-        certificate = self.member_ca().issue(request, name, role, lifetime=lifetime)
+        certificate = self.member_ca().issue(request, name, role, lifetime=lifetime, scope=scope)
         return Credential(
             key=key, certificate=certificate, network_ca=network_ca, services=tuple(services)
         )
@@ -165,31 +170,41 @@ class Membership:
             if member.name in names
         ]
         credential = self.issue_credential(
-            "operator", Role.OPERATOR, services, directory.network_ca, _OPERATOR_LIFETIME
+            "operator", Role.OPERATOR, services, directory.network_ca
         )
         credential.save(self.credential_file)
         for service in services:
             if service.role == Role.DASHBOARD and self.service_folder(service.name).is_dir():
                 credential.save(self.service_folder(service.name) / OPERATOR_FILE)
+        self._equip_http_service(credential, directory)
 
-    def _member_folders(self) -> list[Path]:
-        services = map(self.service_folder, self.service_names())
-        return [*services, *map(self.recipient_folder, self.recipient_names())]
+    def renew_own_credentials(self) -> None:
+        """Renew the operator's at half its life, and give a folder from 0.1.0 its HTTP service."""
+        credential = self.credential()
+        is_old = credential.holder.expires - datetime.now(UTC) < LOCAL_LIFETIME / 2
+        has_peer = any(service.role == Role.PEER for service in credential.services)
+        if is_old or (has_peer and not (self.http_folder / CONFIG_FILE).exists()):
+            self.write_operator_credential(self.directory())
+
+    def _equip_http_service(self, operator: Credential, directory: Directory) -> None:
+        if peers := [service for service in operator.services if service.role == Role.PEER]:
+            issued = self.issue_credential(HTTP, Role.GATEWAY, peers, operator.network_ca)
+            gateway = GatewayCredential(**dict(issued), member_ca=self.member_ca().certificate)
+            gateway.save(make_private_folder(self.http_folder) / GATEWAY_FILE)
+            if not (self.http_folder / CONFIG_FILE).exists():
+                taken = {member.address for member in directory.roster.entries}
+                write_http_config(self.http_folder / CONFIG_FILE, listen=free_address(taken))
 
     def _folder_of(self, name: str, role: Role) -> Path:
         return self.service_folder(name) if role in SERVICE_ROLES else self.recipient_folder(name)
 
-    def _joined(self, kind: str) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob(f"{kind}/*/{IDENTITY_FILE}"))
-
 
 def listen_address(address: str) -> str:
     """Where to listen so as to be reached at `address`."""
-    host, port = split_address(address)
-    return address if host in ("localhost", "::1") or host.startswith("127.") else f"[::]:{port}"
+    return address if is_loopback(address) else f"[::]:{split_address(address)[1]}"
 
 
 def _keys_in(folder: Path) -> PendingJoin | MemberIdentity | None:
     if (folder / IDENTITY_FILE).exists():
         return MemberIdentity.load(folder / IDENTITY_FILE)
-    return PendingJoin.load(folder / _PENDING_FILE) if (folder / _PENDING_FILE).exists() else None
+    return PendingJoin.load(folder / PENDING_FILE) if (folder / PENDING_FILE).exists() else None

@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from trustveil.errors import TrustveilError
+from trustveil.errors import TrustveilError, Unavailable
 from trustveil.network.config import CONFIG_FILE
-from trustveil.network.membership import Membership
+from trustveil.network.member_folder import MemberFolder
 from trustveil.storage.atomic import make_private_folder
 
 _OUTPUT_SHOWN = 2000
@@ -15,7 +15,7 @@ _OUTPUT_SHOWN = 2000
 class ProcessFiles:
     def __init__(self, root: Path, name: str) -> None:
         self.name = name
-        self.folder = Membership(root).service_folder(name)
+        self.folder = MemberFolder(root).process_folder(name)
         self.config = self.folder / CONFIG_FILE
         self.log = root / "logs" / f"{name}.log"
         self.output = root / "logs" / f"{name}.out"
@@ -45,5 +45,6 @@ class ProcessFiles:
         """Why the service last failed to start, or what it printed as it crashed."""
         text = self.output.read_text(errors="replace").strip() if self.output.exists() else ""
         with suppress(ValueError, TypeError):
-            return TrustveilError(*json.loads(text))
-        return TrustveilError(text[-_OUTPUT_SHOWN:]) if text else None
+            cause, remedy = json.loads(text.rpartition("\n")[2])
+            return Unavailable(f"{self.name} did not start: {cause}", remedy)
+        return Unavailable(f"{self.name} ended with: {text[-_OUTPUT_SHOWN:]}") if text else None

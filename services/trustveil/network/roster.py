@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from ipaddress import ip_address
 from re import fullmatch
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from trustveil.errors import InvalidInput, NotFound
 from trustveil.storage.records import Record
 
 TLS_DOMAIN = "trustveil.internal"
+PATIENCE_SECONDS = 4.0
+"""How long a member may be silent, by default, before it counts as missing."""
 EVERYONE = "*"
 """In a grant of rows: every peer, present or future, that has no grant of its own."""
 
@@ -28,6 +31,8 @@ class Role(StrEnum):
     ADMIN = "admin"
     OPERATOR = "operator"
     APPLICATION = "application"
+    GATEWAY = "gateway"
+    """The HTTP service, which has no rights but those of the token that it passes on."""
 
 
 class Scope(StrEnum):
@@ -37,10 +42,15 @@ class Scope(StrEnum):
     WRITE = "write"
     ADMIN = "admin"
 
+    def includes(self, other: "Scope") -> bool:
+        return _SCOPES.index(self) >= _SCOPES.index(other)
 
+
+_SCOPES = list(Scope)
 SERVICE_ROLES = frozenset({Role.PEER, Role.SUPERPEER, Role.OWNER, Role.DASHBOARD})
-LOCAL_ROLES = frozenset({Role.OPERATOR, Role.APPLICATION})
+LOCAL_ROLES = frozenset({Role.OPERATOR, Role.APPLICATION, Role.GATEWAY})
 """Certified by a member's own CA, so that not even the network's CA can read a node's users."""
+ROLES_WITHOUT_CATALOGUE = frozenset({Role.OWNER, Role.RECIPIENT})
 
 
 def check_name(name: str) -> str:
@@ -66,6 +76,14 @@ def check_address(address: str) -> str:
     if host in ("0.0.0.0", "::") or port == 0 or host.lower().rstrip(".").endswith(TLS_DOMAIN):
         raise InvalidInput(f"others cannot dial {address}: give the host and port they will use")
     return address
+
+
+def is_loopback(address: str) -> bool:
+    host, _ = split_address(address)
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def tls_name(name: str) -> str:
@@ -106,7 +124,7 @@ class Roster(Record):
     def member(self, name: str) -> Member:
         if name not in self.by_name:
             state = "has been revoked" if name in self.revoked else "is not in the roster"
-            raise NotFound(f"{name} {state}; see `trustveil member list`")
+            raise NotFound(f"{name} {state}", "list-members")
         return self.by_name[name]
 
     def members(self, role: Role, group: str | None = None) -> list[Member]:

@@ -1,14 +1,19 @@
 """The RPCs that every service offers."""
 
 import json
+import time
+from dataclasses import asdict
+from importlib.metadata import version
 
 from trustveil.network.roster import Role
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.node import Node
 from trustveil.runtime.server import Call, allow
 from trustveil.runtime.telemetry import Telemetry
-from trustveil.transport.gossip import offer
+from trustveil.transport.gossip import offer, take
 from trustveil.wire.v1 import node_pb2 as pb
+
+_PARTNER_SECONDS = 5
 
 
 class NodeServicer:
@@ -16,15 +21,21 @@ class NodeServicer:
         self._node = node
         self._gate = gate
         self._telemetry = telemetry
+        self._software = version("trustveil")
 
-    @allow(*set(Role) - {Role.APPLICATION})
+    @allow(*set(Role) - {Role.APPLICATION, Role.GATEWAY})
     def Sync(self, request: pb.SyncRequest, call: Call) -> pb.SyncResponse:
-        self._node.directory.accept(request.documents.roster, request.documents.catalogue)
-        return pb.SyncResponse(documents=offer(self._node.directory, request.documents))
+        take(self._node.directory, request.documents)
+        documents = offer(self._node.directory, request.documents, call.caller.role)
+        return pb.SyncResponse(documents=documents, software=self._software, clock=time.time())
 
     @allow(Role.OPERATOR)
     def Status(self, request: pb.StatusRequest, call: Call) -> pb.StatusResponse:
-        return pb.StatusResponse(json=json.dumps(self._node.status()))
+        report = self._node.status()
+        if names := set(request.partners) & set(self._node.roster.services):
+            contacts = self._node.contact(sorted(names), timeout=_PARTNER_SECONDS)
+            report["partners"] = list(map(asdict, contacts))
+        return pb.StatusResponse(json=json.dumps(report))
 
     @allow(Role.OPERATOR)
     def ListSpans(self, request: pb.ListSpansRequest, call: Call) -> pb.ListSpansResponse:

@@ -1,6 +1,5 @@
 """A gRPC server on which every call passes the gate, and no stray exception reaches a caller."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,13 @@ from trustveil.network.identity import MemberIdentity
 from trustveil.network.roster import Role, Scope
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.telemetry import Telemetry, log
-from trustveil.transport.requests import REQUEST_ID_KEY, Request, current_request, new_request_id
+from trustveil.transport.requests import (
+    REQUEST_ID_KEY,
+    TOKEN_KEY,
+    Request,
+    accepted_id,
+    current_request,
+)
 from trustveil.transport.status import MAX_MESSAGE_BYTES, OWN_ERROR_KEY, code_of
 from trustveil.wire.v1 import node_pb2
 
@@ -31,7 +36,6 @@ _THREADS = 512
 _MAX_DETAILS_BYTES = 1500
 """gRPC sends each byte as up to three, and may drop a call whose metadata passes 8 KB."""
 _MAX_REMEDY = 200
-_REQUEST_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _SERVER_OPTIONS = {
     "grpc.so_reuseport": 0,
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -119,7 +123,7 @@ class Server:
         """One of gRPC's own services, for anyone whom the gate lets in."""
 
         def adapt(name: str) -> Callable[[Any, Call], Any]:
-            return allow(*Role)(
+            return allow(*Role, scope=Scope.RECOMMEND)(
                 lambda request, call: getattr(servicer, name)(request, call.context)
             )
 
@@ -138,7 +142,7 @@ class Server:
 
     def _guarded(self, method: MethodDescriptor, handle: Any, on_refusal: OnRefusal | None) -> Any:
         label = f"{method.containing_service.name}/{method.name}"
-        roles = handle.allowed_roles
+        roles, scope = handle.allowed_roles, handle.least_scope
         request_type = GetMessageClass(method.input_type)
 
         @contextmanager
@@ -146,7 +150,7 @@ class Server:
             with self._serving(label, context) as (call, span):
                 decode = partial(_decode, request_type, span)
                 try:
-                    self._gate.enter(call.caller, roles)
+                    self._gate.enter(call.caller, roles, scope)
                 except Refused as refusal:
                     if on_refusal:
                         request = None
@@ -177,7 +181,10 @@ class Server:
         self, method: str, context: grpc.ServicerContext
     ) -> Iterator[tuple[Call, node_pb2.Span]]:
         began = time.monotonic()
-        request = Request(_request_id(context), began + context.time_remaining())
+        metadata: dict[str, Any] = dict(context.invocation_metadata())
+        request = Request(
+            accepted_id(metadata.get(REQUEST_ID_KEY)), began + context.time_remaining()
+        )
         current_request.set(request)
         span = node_pb2.Span(
             request_id=request.id, service=self.name, method=method, started=time.time()
@@ -185,7 +192,7 @@ class Server:
         span.status = grpc.StatusCode.CANCELLED.name
         try:
             presented: Any = context.auth_context()
-            caller = self._gate.identify(presented["x509_pem_cert"][0])
+            caller = self._gate.identify(presented["x509_pem_cert"][0], metadata.get(TOKEN_KEY))
             span.caller = caller.name
             yield Call(caller, request.id, context), span
             span.status = grpc.StatusCode.OK.name
@@ -214,11 +221,6 @@ def _abort(
     span.status = code.name
     context.set_trailing_metadata(((OWN_ERROR_KEY, quote(remedy[:_MAX_REMEDY])),))
     context.abort(code, details.encode()[:_MAX_DETAILS_BYTES].decode(errors="ignore"))
-
-
-def _request_id(context: grpc.ServicerContext) -> str:
-    given = dict(context.invocation_metadata()).get(REQUEST_ID_KEY)
-    return given if isinstance(given, str) and _REQUEST_ID.fullmatch(given) else new_request_id()
 
 
 def _decode(kind: type[Message], span: node_pb2.Span, content: bytes) -> Message:

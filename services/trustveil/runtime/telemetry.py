@@ -5,6 +5,7 @@ import logging
 import traceback
 from collections import deque
 from datetime import UTC, datetime
+from functools import cache
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -33,10 +34,7 @@ class Telemetry:
         self._spans: deque[node_pb2.Span] = deque(maxlen=_SPANS_KEPT)
 
     def record(self, span: node_pb2.Span) -> None:
-        _CALLS.labels(span.method, span.status).inc()
-        _SECONDS.labels(span.method).observe(span.seconds)
-        _BYTES.labels(span.method, "in").inc(span.bytes_in)
-        _BYTES.labels(span.method, "out").inc(span.bytes_out)
+        count_call(span.method, span.status, span.seconds, span.bytes_in, span.bytes_out)
         if span.status == "OK" and span.method.startswith(_ROUTINE):
             return
         self._spans.append(span)
@@ -54,14 +52,35 @@ class Telemetry:
         return [span for span in self._spans.copy() if request_id in ("", span.request_id)]
 
 
+def count_call(method: str, status: str, seconds: float, bytes_in: int, bytes_out: int) -> None:
+    calls, durations, taken, given = _series(method, status)
+    calls.inc()
+    durations.observe(seconds)
+    taken.inc(bytes_in)
+    given.inc(bytes_out)
+
+
+@cache
+def _series(method: str, status: str) -> tuple[Counter, Histogram, Counter, Counter]:
+    taken, given = _BYTES.labels(method, "in"), _BYTES.labels(method, "out")
+    return _CALLS.labels(method, status), _SECONDS.labels(method), taken, given
+
+
 def start_logging(service: str, file: Path | None = None) -> None:
     """Write one JSON object a line, to a file of bounded size or to standard error."""
     handler: logging.Handler = logging.StreamHandler()
     if file:
-        handler = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1)
+        handler = _BoundedFile(file, maxBytes=_LOG_BYTES, backupCount=1)
     handler.setFormatter(_JsonFormatter(service))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     log.setLevel(logging.INFO)
+
+
+class _BoundedFile(RotatingFileHandler):
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        """The standard test formats each line a second time, which a busy service feels."""
+        return self.stream is not None and self.stream.tell() >= self.maxBytes
 
 
 class _JsonFormatter(logging.Formatter):

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, partialmethod
 from typing import Any, TypeVar, cast
@@ -10,11 +11,11 @@ from typing import Any, TypeVar, cast
 import grpc
 
 from trustveil.errors import NotFound
-from trustveil.network.config import PATIENCE_SECONDS
 from trustveil.network.identity import Identity
-from trustveil.network.roster import Endpoint, Role, tls_name
+from trustveil.network.roster import PATIENCE_SECONDS, Endpoint, Role, tls_name
 from trustveil.transport.circuit_breaker import CircuitBreaker
-from trustveil.transport.requests import REQUEST_ID_KEY, current_request, new_request_id
+from trustveil.transport.diagnosis import diagnose
+from trustveil.transport.requests import REQUEST_ID_KEY, TOKEN_KEY, current_request, new_request_id
 from trustveil.transport.status import MAX_MESSAGE_BYTES, error_of, is_answer, no_answer
 
 UNARY_SECONDS = 120.0
@@ -22,6 +23,8 @@ STREAM_SECONDS = 3600.0
 
 _SUPERPEER_PATIENCE = 3 / 8
 """A super-peer has a stand-in, so it gets this part of a peer's time."""
+_SILENCE = 0.9
+"""A failure that took this part of the patience was silence, and not a refusal."""
 _OWNER_PING_SECONDS = 30
 """A ping waits behind the data, and a table keeps a slow link full for long."""
 _CHANNEL_OPTIONS = {
@@ -55,41 +58,43 @@ class ChannelPool:
         self._locate = locate
         self._patience = patience
         self._lock = threading.Lock()
-        self._lines: dict[str, _Line] = {}
-        self._silences = CircuitBreaker(self._answers) if passes_over_silent_peers else None
+        self._connections: dict[str, _Connection] = {}
+        self._breaker = CircuitBreaker(self._answers) if passes_over_silent_peers else None
 
     def stub(self, name: str, stub_type: Callable[[grpc.Channel], Stub]) -> Stub:
         """A stub for the named service. Take a new one for each request; that costs nothing."""
         endpoint = self._locate(name)
-        if self._silences and self._silences.is_silent(name):
+        if self._breaker and self._breaker.is_silent(name):
             raise no_answer(name)
         with self._lock:
-            line = self._lines.get(name)
-            if line is None or not line.suits(endpoint, self.identity):
+            connection = self._connections.get(name)
+            if connection is None or not connection.suits(endpoint, self.identity):
                 # Calls still under way keep the old channel alive; it closes when they end.
-                line = self._lines[name] = self._new_line(endpoint)
-            if stub_type not in line.stubs:
-                line.stubs[stub_type] = stub_type(cast(grpc.Channel, line))
-            return cast(Stub, line.stubs[stub_type])
+                connection = self._connections[name] = self._connect(endpoint)
+            if stub_type not in connection.stubs:
+                connection.stubs[stub_type] = stub_type(cast(grpc.Channel, connection))
+            return cast(Stub, connection.stubs[stub_type])
 
     def close(self) -> None:
         with self._lock:
-            for line in self._lines.values():
-                line.channel.close()
-            self._lines.clear()
+            for connection in self._connections.values():
+                connection.channel.close()
+            self._connections.clear()
 
-    def _new_line(self, endpoint: Endpoint) -> "_Line":
-        silences = self._silences if endpoint.role == Role.PEER else None
-        return _Line(endpoint, self.identity, _Failures(endpoint.name, self._patience, silences))
+    def _connect(self, endpoint: Endpoint) -> "_Connection":
+        breaker = self._breaker if endpoint.role == Role.PEER else None
+        return _Connection(
+            endpoint, self.identity, _Failures(endpoint, self.identity, self._patience, breaker)
+        )
 
     def _answers(self, name: str) -> bool:
         with open_channel(self._locate(name), self.identity, self._patience) as channel:
             check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
-            try:
-                check(b"", timeout=self._patience, wait_for_ready=True)
-            except grpc.RpcError as failure:
-                return failure.code() != grpc.StatusCode.DEADLINE_EXCEEDED
-        return True
+            began = time.monotonic()
+            with suppress(grpc.RpcError):
+                check(b"", timeout=self._patience)
+        # A quick failure counts too: a peer that is restarting costs its callers no time.
+        return time.monotonic() - began < _SILENCE * self._patience
 
 
 def open_channel(
@@ -116,21 +121,26 @@ def open_channel(
 class _Failures:
     """What has gone wrong on one channel."""
 
-    service: str
+    endpoint: Endpoint
+    identity: Identity
     patience: float
-    silences: CircuitBreaker | None
+    breaker: CircuitBreaker | None
     seen: bool = False
 
     def explain(self, began: float, faults: list[Exception], failure: grpc.RpcError) -> Exception:
         if failure.code() == grpc.StatusCode.UNAVAILABLE and not is_answer(failure):
             self.seen = True
             # A service that refuses connections costs no time, so it is simply asked again.
-            if self.silences and time.monotonic() - began > 0.9 * self.patience:
-                self.silences.note(self.service)
-        return faults[0] if faults else error_of(failure, self.service)
+            if self.breaker and time.monotonic() - began > _SILENCE * self.patience:
+                self.breaker.note(self.endpoint.name)
+            if not faults and (
+                cause := diagnose(failure.details() or "", self.endpoint, self.identity)
+            ):
+                return cause
+        return faults[0] if faults else error_of(failure, self.endpoint.name)
 
 
-class _Line:
+class _Connection:
     """Stands in for a channel when a generated stub is built, and wraps each of its methods."""
 
     def __init__(self, endpoint: Endpoint, identity: Identity, failures: _Failures) -> None:
@@ -169,7 +179,9 @@ class _Method:
         parent = current_request.get()
         if parent and parent.deadline is not None:
             timeout = min(timeout, parent.deadline - time.monotonic())
-        metadata = ((REQUEST_ID_KEY, parent.id if parent else new_request_id()),)
+        metadata = [(REQUEST_ID_KEY, parent.id if parent else new_request_id())]
+        if parent and parent.token:
+            metadata.append((TOKEN_KEY, parent.token))
         faults: list[Exception] = []
         explain = partial(self.failures.explain, time.monotonic(), faults)
         if self.shape.startswith("stream"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trustveil.cli import output
-from trustveil.cli.file_options import items_options, scale_option
+from trustveil.cli.file_options import attribute_option, items_options, scale_option
 from trustveil.cli.output import existing_file, folder_path, new_file, say
 from trustveil.formats.options import ReadOptions
 
@@ -16,15 +16,18 @@ if TYPE_CHECKING:
     from trustveil.client.administration import Administration
     from trustveil.network.membership import Membership
 
-_days = click.option(
-    "--days",
-    "lifetime",
-    type=click.IntRange(1, 3650),
-    default=365,
-    show_default=True,
-    callback=lambda context, option, days: timedelta(days=days),
-    help="How long the certificate lasts.",
-)
+
+def _days(default: str) -> Any:
+    return click.option(
+        "--days",
+        "lifetime",
+        type=click.IntRange(1, 3650),
+        callback=lambda context, option, days: days and timedelta(days=days),
+        help=f"End it after this many days. By default {default}.",
+    )
+
+
+_member_days = _days("it renews by itself, as does any that lasts a year or more")
 _group = click.option("--group", help="The peer group of a peer or super-peer.")
 
 
@@ -48,8 +51,8 @@ def request(
     folder: Path, name: str, role: str, address: str | None, listen: str | None, out: Path | None
 ) -> None:
     """Make keys in DIR, and a request to send to the admin. Prints the request's path."""
-    from trustveil.cluster.ports import free_address
     from trustveil.network.membership import Membership
+    from trustveil.network.ports import free_address
     from trustveil.network.roster import Role
 
     if role == Role.RECIPIENT:
@@ -70,7 +73,7 @@ def accept(invite: Path) -> None:
     """Take the admin's invite, or a renewed certificate. Nothing needs a restart."""
     from trustveil.network.authority import Invite
 
-    received = Invite.load(invite)
+    received = Invite.from_json(invite.read_bytes(), invite)
     holder = _folder().accept(received)
     say(f"{holder.name} is certified as {holder.role} until {holder.expires:%Y-%m-%d}.")
     _say_fingerprint(received.network_ca)
@@ -85,17 +88,18 @@ def member() -> None:
 @click.argument("request_file", metavar="REQUEST", type=existing_file)
 @_group
 @click.option("--trainer", is_flag=True, help="May start trainings, as the first peer always may.")
-@_days
+@_member_days
 @click.option("--out", type=new_file, required=True, help="The invite, to send back.")
 def add_member(
-    request_file: Path, group: str | None, trainer: bool, lifetime: timedelta, out: Path
+    request_file: Path, group: str | None, trainer: bool, lifetime: timedelta | None, out: Path
 ) -> None:
     """Admit the sender of a request, by default to the smallest group."""
     from trustveil.formats.writing import require_folder
     from trustveil.network.authority import JoinRequest
 
     require_folder(out)
-    asked, admin = JoinRequest.load(request_file), _administration()
+    asked = JoinRequest.from_json(request_file.read_bytes(), request_file)
+    admin = _administration()
     invite = admin.add_member(asked, group, trainer, lifetime)
     invite.save(out)
     say(f"Admitted {asked.name} as {asked.role}. Send back {out}; it holds no secret.")
@@ -132,9 +136,9 @@ def change(name: str, group: str | None, address: str | None, trainer: bool | No
 
 @member.command()
 @click.argument("name")
-@_days
+@_member_days
 @click.option("--out", type=new_file, help="The invite; needless if the member's keys are here.")
-def renew(name: str, lifetime: timedelta, out: Path | None) -> None:
+def renew(name: str, lifetime: timedelta | None, out: Path | None) -> None:
     """Give a member a new certificate for the same key."""
     admin = _administration()
     invite = admin.renew(name, lifetime)
@@ -143,7 +147,7 @@ def renew(name: str, lifetime: timedelta, out: Path | None) -> None:
     else:
         out = out or Path(f"{name}.invite")
         invite.save(out)
-        say(f"Send {out} to {name}, who takes it with `join accept`.")
+        say(f"Wrote {out}. If {name} was not reached or runs 0.1.0, it needs `join accept` on it.")
     _say_unreached(admin)
 
 
@@ -159,24 +163,39 @@ def revoke(name: str) -> None:
 
 @click.group()
 def catalogue() -> None:
-    """Extend or list the public catalogue of items."""
+    """Extend or list the catalogue of items, or declare it public."""
 
 
 @catalogue.command("add")
 @click.argument("file", type=existing_file, required=False)
+@attribute_option
 @scale_option
 @items_options
-def add_items(file: Path | None, scale: "Scale | None", options: ReadOptions) -> None:
+def add_items(
+    file: Path | None, attributes: tuple[str, ...], scale: "Scale | None", options: ReadOptions
+) -> None:
     """Publish a file's items (id, and optionally title and popularity), or widen the scale."""
-    from trustveil.formats.catalogue import Items, read_items
+    from trustveil.formats.catalogue import read_items
 
-    if not (file or scale):
-        raise click.UsageError("give a FILE of items, or --scale")
-    items, admin = read_items(file, options) if file else Items([], None, None), _administration()
-    popularity = None if items.popularity is None else items.popularity.tolist()
-    extended = admin.add_items(items.ids, items.titles, popularity, scale)
+    if not file and (attributes or not scale):
+        raise click.UsageError("give a FILE of items, or --scale alone")
+    admin = _administration()
+    if file:
+        items = read_items(file, options, attributes)
+        say(str(items.summary))
+        popularity = None if items.popularity is None else items.popularity.tolist()
+        extended = admin.add_items(items.ids, items.titles, popularity, scale, items.attributes)
+    else:
+        extended = admin.add_items([], scale=scale)
     say(f"The catalogue lists {len(extended):,} items, rated {extended.scale}.")
     _say_unreached(admin)
+
+
+@catalogue.command()
+def declare_public() -> None:
+    """Say that other organisations may see every item in the catalogue, so that they can join."""
+    admin = _administration()
+    say(f"The catalogue's {len(admin.declare_public()):,} items are public. Others may join now.")
 
 
 @catalogue.command("list")
@@ -185,29 +204,62 @@ def list_items(out: Path | None) -> None:
     """Show the catalogue."""
     import pyarrow as pa
 
-    listed = _folder().directory().catalogue
+    directory = _folder().directory()
+    listed = directory.catalogue
     columns: dict[str, Any] = {"item": listed.items, "title": listed.titles}
     if listed.popularity is not None:
         columns["popularity"] = listed.popularity
+    for name, values in listed.attributes.items():
+        columns[f"{name} (attribute)" if name in columns else name] = list(map("|".join, values))
     output.emit(pa.table(columns), out)
+    if not directory.keeps_catalogue:
+        say("Recipients and data owners are given no catalogue.")
 
 
 @click.command()
-@click.argument("name")
-@click.option("--out", type=new_file, help="The credential file, for `trustveil.connect`.")
-@_days
+@click.argument("name", required=False)
+@click.option("--out", type=new_file, help="The file to write, with the URL and the token.")
+@click.option(
+    "--scope",
+    type=click.Choice(["recommend", "write", "admin"]),
+    default="write",
+    show_default=True,
+    help="recommend asks for lists; write also records and erases; admin also reads users.",
+)
+@_days("it lasts ten years, or until it is revoked")
+@click.option("--url", envvar="TRUSTVEIL_URL", help="The HTTP service's, as callers reach it.")
 @click.option("--revoke", "revoking", is_flag=True, help="Refuse every credential of this name.")
-def credential(name: str, out: Path | None, lifetime: timedelta, revoking: bool) -> None:
-    """Let your own application rate and ask for your peers' users."""
-    if revoking == bool(out):
-        raise click.UsageError("give either --out FILE or --revoke")
+@click.option("--list", "listing", is_flag=True, help="Show the credentials issued so far.")
+@output.json_option
+def credential(
+    name: str | None,
+    out: Path | None,
+    scope: str,
+    lifetime: timedelta | None,
+    url: str | None,
+    revoking: bool,
+    listing: bool,
+    as_json: bool,
+) -> None:
+    """Let your own application call your peers, over HTTP or through the Python client."""
+    if bool(out) + revoking + listing != 1 or not (name or listing):
+        raise click.UsageError("give NAME --out FILE, NAME --revoke, or --list")
     operations = output.connected().operations
-    if out:
-        operations.issue_credential(name, lifetime).save(out)
-        say(f"Wrote {out}. It holds a key that can read your users' ratings: keep it secret.")
-    else:
+    if name and out:
+        if not out.parent.is_dir():
+            raise click.UsageError(f"there is no folder {out.parent}")
+        operations.issue_credential(name, lifetime, scope=scope, url=url).save(out)
+        say(f"Wrote {out}, with the scope {scope}. It holds a key and a token: keep it secret.")
+    elif name and revoking:
         operations.revoke_credential(name)
         say(f"Revoked {name}.")
+    else:
+        issued = (entry for entry in operations.list_credentials() if name in (None, entry.name))
+        records = [entry.model_dump(mode="json") for entry in issued]
+        if as_json:
+            output.emit_json({"credentials": records})
+        else:
+            output.emit_records(records, ["name", "scope", "expires", "revoked", "token_sha256"])
 
 
 def _folder() -> "Membership":
@@ -227,9 +279,22 @@ def _say_fingerprint(network_ca: str) -> None:
 
 
 def _say_unreached(admin: "Administration") -> None:
-    if admin.unreached:
-        say(f"Not reached, and told by the others when they return: {', '.join(admin.unreached)}.")
+    for contact in admin.contacts:
+        if contact.problem:
+            say(f"{contact.problem}. It learns of the change from any member that has it.")
 
 
 SECTION = "Work with other organisations"
 COMMANDS = [join, member, catalogue, credential]
+REMEDIES = {
+    "list-members": "see `trustveil member list`",
+    "other-name": "ask for a request under another name, or use `trustveil member renew {}`",
+    "renew-member": "the admin runs `trustveil member renew {}`",
+    "declare-public": "if they may be seen, run `trustveil catalogue declare-public`",
+    "deliver-change": "once that is mended, `trustveil renew` delivers it",
+    "new-credential": "the operator makes a new one with `trustveil credential`",
+    "wider-scope": "the operator makes one with `trustveil credential --scope {}`",
+    "repeat-revocation": "`trustveil up` starts and tells them",
+    "name-recipient": "name one with --as, or first grant them a table or let them join",
+    "give-scale": "give --scale LOW..HIGH",
+}

@@ -24,33 +24,33 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctrustveil/wire/v1/node.proto\x12\x11trustveil.wire.v1\"a\n\tDocuments\x12\x16\n\x0eroster_version\x18\x01 \x01(\x04\x12\x19\n\x11\x63\x61talogue_version\x18\x02 \x01(\x04\x12\x0e\n\x06roster\x18\x03 \x01(\x0c\x12\x11\n\tcatalogue\x18\x04 \x01(\x0c\">\n\x0bSyncRequest\x12/\n\tdocuments\x18\x01 \x01(\x0b\x32\x1c.trustveil.wire.v1.Documents\"?\n\x0cSyncResponse\x12/\n\tdocuments\x18\x01 \x01(\x0b\x32\x1c.trustveil.wire.v1.Documents\"\x0f\n\rStatusRequest\"\x1e\n\x0eStatusResponse\x12\x0c\n\x04json\x18\x01 \x01(\t\"&\n\x10ListSpansRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"\xa2\x01\n\x04Span\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x0f\n\x07started\x18\x06 \x01(\x01\x12\x0f\n\x07seconds\x18\x07 \x01(\x01\x12\x10\n\x08\x62ytes_in\x18\x08 \x01(\x04\x12\x11\n\tbytes_out\x18\t \x01(\x04\";\n\x11ListSpansResponse\x12&\n\x05spans\x18\x01 \x03(\x0b\x32\x17.trustveil.wire.v1.Span\"+\n\x18RevokeCredentialsRequest\x12\x0f\n\x07serials\x18\x01 \x03(\t\"\x1b\n\x19RevokeCredentialsResponse2\xed\x02\n\x0bNodeService\x12G\n\x04Sync\x12\x1e.trustveil.wire.v1.SyncRequest\x1a\x1f.trustveil.wire.v1.SyncResponse\x12M\n\x06Status\x12 .trustveil.wire.v1.StatusRequest\x1a!.trustveil.wire.v1.StatusResponse\x12V\n\tListSpans\x12#.trustveil.wire.v1.ListSpansRequest\x1a$.trustveil.wire.v1.ListSpansResponse\x12n\n\x11RevokeCredentials\x12+.trustveil.wire.v1.RevokeCredentialsRequest\x1a,.trustveil.wire.v1.RevokeCredentialsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctrustveil/wire/v1/node.proto\x12\x11trustveil.wire.v1\"\xa7\x01\n\tDocuments\x12\x16\n\x0eroster_version\x18\x01 \x01(\x04\x12\x19\n\x11\x63\x61talogue_version\x18\x02 \x01(\x04\x12\x0e\n\x06roster\x18\x03 \x01(\x0c\x12\x11\n\tcatalogue\x18\x04 \x01(\x0c\x12\x1d\n\x10renewals_version\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12\x10\n\x08renewals\x18\x06 \x01(\x0c\x42\x13\n\x11_renewals_version\">\n\x0bSyncRequest\x12/\n\tdocuments\x18\x01 \x01(\x0b\x32\x1c.trustveil.wire.v1.Documents\"o\n\x0cSyncResponse\x12/\n\tdocuments\x18\x01 \x01(\x0b\x32\x1c.trustveil.wire.v1.Documents\x12\x10\n\x08software\x18\x02 \x01(\t\x12\x12\n\x05\x63lock\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_clock\"!\n\rStatusRequest\x12\x10\n\x08partners\x18\x01 \x03(\t\"\x1e\n\x0eStatusResponse\x12\x0c\n\x04json\x18\x01 \x01(\t\"&\n\x10ListSpansRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"\xa2\x01\n\x04Span\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x0f\n\x07started\x18\x06 \x01(\x01\x12\x0f\n\x07seconds\x18\x07 \x01(\x01\x12\x10\n\x08\x62ytes_in\x18\x08 \x01(\x04\x12\x11\n\tbytes_out\x18\t \x01(\x04\";\n\x11ListSpansResponse\x12&\n\x05spans\x18\x01 \x03(\x0b\x32\x17.trustveil.wire.v1.Span\"+\n\x18RevokeCredentialsRequest\x12\x0f\n\x07serials\x18\x01 \x03(\t\"\x1b\n\x19RevokeCredentialsResponse2\xed\x02\n\x0bNodeService\x12G\n\x04Sync\x12\x1e.trustveil.wire.v1.SyncRequest\x1a\x1f.trustveil.wire.v1.SyncResponse\x12M\n\x06Status\x12 .trustveil.wire.v1.StatusRequest\x1a!.trustveil.wire.v1.StatusResponse\x12V\n\tListSpans\x12#.trustveil.wire.v1.ListSpansRequest\x1a$.trustveil.wire.v1.ListSpansResponse\x12n\n\x11RevokeCredentials\x12+.trustveil.wire.v1.RevokeCredentialsRequest\x1a,.trustveil.wire.v1.RevokeCredentialsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trustveil.wire.v1.node_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DOCUMENTS']._serialized_start=51
-  _globals['_DOCUMENTS']._serialized_end=148
-  _globals['_SYNCREQUEST']._serialized_start=150
-  _globals['_SYNCREQUEST']._serialized_end=212
-  _globals['_SYNCRESPONSE']._serialized_start=214
-  _globals['_SYNCRESPONSE']._serialized_end=277
-  _globals['_STATUSREQUEST']._serialized_start=279
-  _globals['_STATUSREQUEST']._serialized_end=294
-  _globals['_STATUSRESPONSE']._serialized_start=296
-  _globals['_STATUSRESPONSE']._serialized_end=326
-  _globals['_LISTSPANSREQUEST']._serialized_start=328
-  _globals['_LISTSPANSREQUEST']._serialized_end=366
-  _globals['_SPAN']._serialized_start=369
-  _globals['_SPAN']._serialized_end=531
-  _globals['_LISTSPANSRESPONSE']._serialized_start=533
-  _globals['_LISTSPANSRESPONSE']._serialized_end=592
-  _globals['_REVOKECREDENTIALSREQUEST']._serialized_start=594
-  _globals['_REVOKECREDENTIALSREQUEST']._serialized_end=637
-  _globals['_REVOKECREDENTIALSRESPONSE']._serialized_start=639
-  _globals['_REVOKECREDENTIALSRESPONSE']._serialized_end=666
-  _globals['_NODESERVICE']._serialized_start=669
-  _globals['_NODESERVICE']._serialized_end=1034
+  _globals['_DOCUMENTS']._serialized_start=52
+  _globals['_DOCUMENTS']._serialized_end=219
+  _globals['_SYNCREQUEST']._serialized_start=221
+  _globals['_SYNCREQUEST']._serialized_end=283
+  _globals['_SYNCRESPONSE']._serialized_start=285
+  _globals['_SYNCRESPONSE']._serialized_end=396
+  _globals['_STATUSREQUEST']._serialized_start=398
+  _globals['_STATUSREQUEST']._serialized_end=431
+  _globals['_STATUSRESPONSE']._serialized_start=433
+  _globals['_STATUSRESPONSE']._serialized_end=463
+  _globals['_LISTSPANSREQUEST']._serialized_start=465
+  _globals['_LISTSPANSREQUEST']._serialized_end=503
+  _globals['_SPAN']._serialized_start=506
+  _globals['_SPAN']._serialized_end=668
+  _globals['_LISTSPANSRESPONSE']._serialized_start=670
+  _globals['_LISTSPANSRESPONSE']._serialized_end=729
+  _globals['_REVOKECREDENTIALSREQUEST']._serialized_start=731
+  _globals['_REVOKECREDENTIALSREQUEST']._serialized_end=774
+  _globals['_REVOKECREDENTIALSRESPONSE']._serialized_start=776
+  _globals['_REVOKECREDENTIALSRESPONSE']._serialized_end=803
+  _globals['_NODESERVICE']._serialized_start=806
+  _globals['_NODESERVICE']._serialized_end=1171
 # @@protoc_insertion_point(module_scope)

@@ -28,11 +28,16 @@ class Documents(_message.Message):
     CATALOGUE_VERSION_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
     CATALOGUE_FIELD_NUMBER: _builtins.int
+    RENEWALS_VERSION_FIELD_NUMBER: _builtins.int
+    RENEWALS_FIELD_NUMBER: _builtins.int
     roster_version: _builtins.int
     catalogue_version: _builtins.int
     roster: _builtins.bytes
-    """The CA's signature in hexadecimal, a line feed, and zlib-compressed JSON."""
+    """The CA's signature in hexadecimal, a line feed, and zlib streams of JSON whose fields add up."""
     catalogue: _builtins.bytes
+    renewals_version: _builtins.int
+    """Each member's latest certificate. Members on 0.1.0 state no version, and take none."""
+    renewals: _builtins.bytes
     def __init__(
         self,
         *,
@@ -40,12 +45,16 @@ class Documents(_message.Message):
         catalogue_version: _builtins.int = ...,
         roster: _builtins.bytes = ...,
         catalogue: _builtins.bytes = ...,
+        renewals_version: _builtins.int | None = ...,
+        renewals: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_renewals_version", b"_renewals_version", "renewals_version", b"renewals_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["catalogue", b"catalogue", "catalogue_version", b"catalogue_version", "roster", b"roster", "roster_version", b"roster_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_renewals_version", b"_renewals_version", "catalogue", b"catalogue", "catalogue_version", b"catalogue_version", "renewals", b"renewals", "renewals_version", b"renewals_version", "roster", b"roster", "roster_version", b"roster_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__renewals_version: _TypeAlias = _typing.Literal["renewals_version"]  # noqa: Y015
+    _WhichOneofArgType__renewals_version: _TypeAlias = _typing.Literal["_renewals_version", b"_renewals_version"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__renewals_version) -> _WhichOneofReturnType__renewals_version | None: ...
 
 Global___Documents: _TypeAlias = Documents  # noqa: Y015
 
@@ -74,18 +83,28 @@ class SyncResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DOCUMENTS_FIELD_NUMBER: _builtins.int
+    SOFTWARE_FIELD_NUMBER: _builtins.int
+    CLOCK_FIELD_NUMBER: _builtins.int
+    software: _builtins.str
+    """The version of Trustveil that answers; empty for 0.1.0."""
+    clock: _builtins.float
+    """Seconds since 1970 by the service's clock."""
     @_builtins.property
     def documents(self) -> Global___Documents: ...
     def __init__(
         self,
         *,
         documents: Global___Documents | None = ...,
+        software: _builtins.str = ...,
+        clock: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["documents", b"documents"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_clock", b"_clock", "clock", b"clock", "documents", b"documents"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["documents", b"documents"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clock", b"_clock", "clock", b"clock", "documents", b"documents", "software", b"software"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__clock: _TypeAlias = _typing.Literal["clock"]  # noqa: Y015
+    _WhichOneofArgType__clock: _TypeAlias = _typing.Literal["_clock", b"_clock"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__clock) -> _WhichOneofReturnType__clock | None: ...
 
 Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
 
@@ -93,12 +112,19 @@ Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
 class StatusRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PARTNERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def partners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Services to call now. The report's "partners" says how each call went."""
+
     def __init__(
         self,
+        *,
+        partners: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["partners", b"partners"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -63,7 +63,7 @@ class NodeServiceServicer:
 
     def Sync(self, request, context):
         """Hand over newer signed documents and fetch those that the service has newer.
-        Allowed: every role but application.
+        Allowed: every role but application and gateway.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,7 +84,7 @@ class NodeServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RevokeCredentials(self, request, context):
-        """Refuse these application certificates from now on. Allowed: operator.
+        """Refuse these credentials, and their tokens, from now on. Allowed: operator.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

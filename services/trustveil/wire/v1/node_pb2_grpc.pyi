@@ -18,14 +18,14 @@ class NodeServiceStub:
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Sync: _grpc.UnaryUnaryMultiCallable[_node_pb2.SyncRequest, _node_pb2.SyncResponse]
     """Hand over newer signed documents and fetch those that the service has newer.
-    Allowed: every role but application.
+    Allowed: every role but application and gateway.
     """
     Status: _grpc.UnaryUnaryMultiCallable[_node_pb2.StatusRequest, _node_pb2.StatusResponse]
     """The service's own report. Allowed: operator."""
     ListSpans: _grpc.UnaryUnaryMultiCallable[_node_pb2.ListSpansRequest, _node_pb2.ListSpansResponse]
     """The most recent calls that the service answered. Allowed: operator."""
     RevokeCredentials: _grpc.UnaryUnaryMultiCallable[_node_pb2.RevokeCredentialsRequest, _node_pb2.RevokeCredentialsResponse]
-    """Refuse these application certificates from now on. Allowed: operator."""
+    """Refuse these credentials, and their tokens, from now on. Allowed: operator."""
 
 class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
     """What every service offers, whatever its role."""
@@ -37,7 +37,7 @@ class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _node_pb2.SyncResponse:
         """Hand over newer signed documents and fetch those that the service has newer.
-        Allowed: every role but application.
+        Allowed: every role but application and gateway.
         """
 
     @_abc_1.abstractmethod
@@ -62,6 +62,6 @@ class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _node_pb2.RevokeCredentialsRequest,
         context: _grpc.ServicerContext,
     ) -> _node_pb2.RevokeCredentialsResponse:
-        """Refuse these application certificates from now on. Allowed: operator."""
+        """Refuse these credentials, and their tokens, from now on. Allowed: operator."""
 
 def add_NodeServiceServicer_to_server(servicer: NodeServiceServicer, server: _grpc.Server) -> None: ...
