@@ -45,7 +45,7 @@ def up(
     stopped = [name for name in chosen if not lock_holder(folder.process_folder(name))]
     prepare(folder, stopped, tell)
     supervisor = _supervise(folder, {name: roles[name] for name in stopped})
-    deadline, failures = time.monotonic() + _START_SECONDS, []
+    deadline, failures = time.monotonic() + _START_SECONDS, list[TrustveilError]()
     with closing(Session.open(folder.root)) as session:
         for done, name in enumerate(chosen):
             progress("Starting services", done, len(chosen))

@@ -35,18 +35,17 @@ def fan_out(
     absent: type[Exception] | tuple[type[Exception], ...] = Unavailable,
 ) -> tuple[dict[str, Result], list[str]]:
     """Call every service at once. Gives the answers, and the names that raised `absent`."""
-    futures = {name: in_background(partial(call, name)) for name in names}
-    missing = [name for name, future in futures.items() if isinstance(future.exception(), absent)]
-    return {name: f.result() for name, f in futures.items() if name not in missing}, missing
+    return _outcomes({name: in_background(partial(call, name)) for name in names}, absent)
 
 
 def fan_out_to_any(
     names: Iterable[str], call: Callable[[str], Result]
 ) -> tuple[dict[str, Result], list[str]]:
     """As `fan_out`, for a caller who needs at least one answer."""
-    answers, missing = fan_out(names, call)
+    futures = {name: in_background(partial(call, name)) for name in names}
+    answers, missing = _outcomes(futures, Unavailable)
     if not answers:
-        raise Unavailable(f"{', '.join(missing)} did not answer", "start-services")
+        raise _all_failed([futures[name].exception() for name in missing])
     return answers, missing
 
 
@@ -58,7 +57,7 @@ def first_answer(names: Sequence[str], call: Callable[[str], Result]) -> Result:
             return call(name)
         except Unavailable as failure:
             failures[name] = failure
-    raise Unavailable("; ".join(map(str, failures.values())), "start-services")
+    raise _all_failed(list(failures.values()))
 
 
 def with_progress(work: Callable[[Progress], Result]) -> Iterator[common_pb2.Progress | Result]:
@@ -72,3 +71,18 @@ def with_progress(work: Callable[[Progress], Result]) -> Iterator[common_pb2.Pro
     future.add_done_callback(lambda _: reports.put(None))
     yield from iter(reports.get, None)
     yield future.result()
+
+
+def _outcomes(
+    futures: dict[str, Future[Result]], absent: type[Exception] | tuple[type[Exception], ...]
+) -> tuple[dict[str, Result], list[str]]:
+    missing = [name for name, future in futures.items() if isinstance(future.exception(), absent)]
+    return {name: f.result() for name, f in futures.items() if name not in missing}, missing
+
+
+def _all_failed(failures: Sequence[BaseException | None]) -> Unavailable:
+    """With the first two causes, as the rest are usually alike."""
+    if not failures:
+        return Unavailable("there is no service to ask")
+    rest = f"; nor did {len(failures) - 2} more answer" if len(failures) > 2 else ""
+    return Unavailable("; ".join(map(str, failures[:2])) + rest, getattr(failures[0], "remedy", ""))

@@ -1,5 +1,6 @@
 """Members, the catalogue and credentials."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from trustveil.network.membership import Membership
 
 
-def _days(default: str) -> Any:
+def _days(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
         "--days",
         "lifetime",
