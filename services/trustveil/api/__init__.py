@@ -1,0 +1,1 @@
+"""The HTTP service: JSON in front of a member's peers, through the ordinary client."""
