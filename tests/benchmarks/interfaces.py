@@ -8,6 +8,7 @@ from tests.benchmarks.recommenders import split
 from tests.support.clusters import Cluster, cli
 from tests.support.files import save_ratings
 from trustveil.formats.ratings import read_ratings
+from trustveil.recommend.engines import ENGINES
 from trustveil.transport.channels import open_channel
 from trustveil.wire.v1 import peer_pb2
 from trustveil.wire.v1.peer_pb2_grpc import PeerServiceStub
@@ -43,7 +44,7 @@ def measure(source, folder):
         yield "`import`", command("import", ratings), "s"
         client = cluster.client
         users = client.users(limit=200)
-        for engine in ("model", "neighbours", "trust"):
+        for engine in ENGINES:
             chosen = ["--engine", engine]
             yield f"`train`, {engine}", command("train", *chosen), "s"
             out = ["--out", folder / "out.csv"]
@@ -53,6 +54,11 @@ def measure(source, folder):
             yield f"one top-10, client, {engine}", one, "ms"
         yield "one top-10, command, model", command("recommend", users[0]), "s"
         yield "one top-10, raw gRPC, model", raw_top_ten(client.session), "ms"
+        item = train.items[0]
+        yield "one basket, client", median_ms(users, lambda _: client.similar(item)), "ms"
+        many = seconds(lambda: client.recommend_many(users)) / len(users)
+        yield "one top-10 of 200 asked together, client", 1000 * many, "ms"
+        yield "`record`, client", median_ms(users, lambda user: client.record(user, item)), "ms"
         rating = train.items[0], float(train.values[0])
         yield "`rate`, client", median_ms(users, lambda user: client.rate(user, *rating)), "ms"
         peak = max(peak_megabytes(cluster.pid(peer)) for peer in client.session.router.peers)
