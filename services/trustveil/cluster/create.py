@@ -13,7 +13,6 @@ import numpy as np
 from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.rows import Ints, Scale
 from trustveil.client.routing import hashed_home
-from trustveil.cluster.ports import free_address
 from trustveil.errors import Conflict, InvalidInput
 from trustveil.formats.catalogue import Items
 from trustveil.formats.ratings import Ratings
@@ -22,6 +21,7 @@ from trustveil.network.catalogue import Catalogue
 from trustveil.network.config import CONFIG_FILE, write_config
 from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
+from trustveil.network.ports import free_address
 from trustveil.network.roster import Endpoint, Role
 from trustveil.peer import sharing
 from trustveil.peer.store import InteractionStore

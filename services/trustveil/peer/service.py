@@ -3,6 +3,7 @@
 import sys
 from pkgutil import resolve_name
 
+from trustveil.errors import TrustveilError
 from trustveil.peer import sharing
 from trustveil.peer.engines.base import Peer
 from trustveil.peer.servicer import PeerServicer
@@ -42,10 +43,8 @@ def mount(node: Node, server: Server) -> None:
     node.warn(lambda: _unlisted_warning(node.name, store.unlisted_count()))
 
 
-def _unlisted_warning(name: str, count: int) -> str | None:
+def _unlisted_warning(name: str, count: int) -> TrustveilError | None:
     if not count:
         return None
-    return (
-        f"{name} holds {count:,} ratings or events of items that are not in the catalogue or the "
-        "stock; they count once their items are added to either"
-    )
+    held = f"{name} holds {count:,} ratings or events of items that are not in the catalogue"
+    return TrustveilError(f"{held}, and they do not count yet", "list-or-stock")

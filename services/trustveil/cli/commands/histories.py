@@ -134,5 +134,6 @@ COMMANDS = [import_file, record, rate, unrate, ratings, export, forget]
 REMEDIES = {
     "widen-scale": "if it is right, the admin runs `trustveil catalogue add --scale LOW..HIGH`",
     "start-or-name-peer": "run `trustveil up`, or name the peer of a new user with --peer",
+    "list-or-stock": "give the items to `trustveil stock`, or the admin to `catalogue add`",
     "omit-peer": "leave out --peer",
 }
