@@ -87,6 +87,11 @@ class Interactions(Pairs):
         rated: Bools = ~np.isnan(self.column("ratings"))
         return rated
 
+    def is_event_before(self, time: int) -> Bools:
+        times = self.column("times")
+        earlier: Bools = ~self.is_rating & (times != NO_TIME) & (times < time)
+        return earlier
+
     def take(self, rows: Ints | Bools | slice) -> "Interactions":
         """The given rows, with only the users and items that they name."""
         users, user_index = compacted(self.users, self.user_index[rows])

@@ -89,6 +89,7 @@ def import_events(
         source = read_events(Path(source), options)
     elif not isinstance(source, Interactions):
         source = Interactions.from_records(map(_as_event, source))
+    router.require_upgraded()
     read = _checked_summary(router, source)
     return replace(_import(router, source, scale, peer, progress), read=read)
 
@@ -172,6 +173,8 @@ def predict(
 def recommend_all(router: UserRouter, options: ListOptions, progress: Progress) -> Answers:
     if options.reasons:
         raise InvalidInput("reasons are given for one list at a time, not for every user's")
+    if options.is_narrowed:
+        router.require_upgraded()
     one = pack_options(options)
     request = pb.RecommendAllRequest(
         count=one.count, engine=one.engine, filter=one.filter, offset=one.offset

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 from trustveil.client.results import Recommendations
 from trustveil.client.routing import UserRouter
@@ -12,12 +13,16 @@ from trustveil.common.list_options import (
     ListOptions,
     item_list,
 )
+from trustveil.errors import Unavailable
 from trustveil.wire.peer_messages import pack_options
 from trustveil.wire.v1 import peer_pb2 as pb
 
 
 def for_user(router: UserRouter, user: str, options: ListOptions) -> Recommendations:
     require_text(user)
+    if options.is_narrowed:
+        # A peer on 0.1.0 refuses this call, whereas the other would pass over the filter.
+        return for_users(router, [user], options)[0]
     request = pack_options(options)
     request.user = user
     answer = router.ask(user, lambda stub: stub.Recommend(request), lambda got: got.unknown_user)
@@ -43,10 +48,11 @@ def for_users(
                 )
 
     likely = {user: router.likely_home(user) for user in users}
-    ask(likely.items())
-    if unknown := [user for user in likely if answers[user].unknown_user]:
-        homes = zip(unknown, router.place(unknown), strict=True)
-        ask((user, home) for user, home in homes if home != likely[user])
+    with suppress(Unavailable):
+        ask(likely.items())
+    if lost := [user for user in likely if user not in answers or answers[user].unknown_user]:
+        homes = zip(lost, router.place(lost), strict=True)
+        ask((user, home) for user, home in homes if home != likely[user] or user not in answers)
     return [Recommendations.of(answers[user]) for user in users]
 
 

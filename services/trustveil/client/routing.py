@@ -1,15 +1,14 @@
 """Which of a member's peers holds each user."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from trustveil.common.ids import plain_id
-from trustveil.errors import Conflict, NotFound, Unavailable
+from trustveil.errors import Conflict, NotFound, NotReady, Unavailable
 from trustveil.network.roster import elect
 from trustveil.transport.channels import ChannelPool
-from trustveil.transport.concurrency import fan_out_to_any
+from trustveil.transport.concurrency import fan_out_to_any, first_answer
 from trustveil.wire.v1 import peer_pb2
 from trustveil.wire.v1.peer_pb2_grpc import PeerServiceStub
 
@@ -60,6 +59,13 @@ class UserRouter:
 
         scales, missing = fan_out_to_any(self.peers, ask)
         return UserLocations(homes, list(scales), missing, next(iter(scales.values())))
+
+    def require_upgraded(self) -> None:
+        """Call before a request that a peer on 0.1.0 would accept and then misread."""
+        request = peer_pb2.LocateRequest()
+        answers, _ = fan_out_to_any(self.peers, lambda peer: self.stub(peer).Locate(request))
+        if old := [peer for peer, answer in answers.items() if not answer.takes_events]:
+            raise NotReady(f"{', '.join(old)} must first be restarted on this version of Trustveil")
 
     def place(self, users: Sequence[str], peer: str | None = None) -> list[str]:
         """Where each user's history belongs. Nobody gets a second home, and so a second row."""
@@ -115,11 +121,7 @@ class UserRouter:
         self, topic: str, peer: str | None, call: Callable[[PeerServiceStub], Result]
     ) -> Result:
         """Ask the named peer or else the first that answers. One topic goes to one peer."""
-        *first, last = elect(self.chosen(peer), topic)
-        for name in first:
-            with suppress(Unavailable):
-                return call(self.stub(name))
-        return call(self.stub(last))
+        return first_answer(elect(self.chosen(peer), topic), lambda name: call(self.stub(name)))
 
 
 def hashed_home(peers: Sequence[str], user: str) -> str:

@@ -32,6 +32,7 @@ def train(session: Session, engine: str, network: bool, progress: Progress) -> T
                     progress(event.progress.stage, done, sum(p.total for p in stage.values()))
         return event.report
 
+    session.router.require_upgraded()
     reports, failure = [], None
     if engine_named(engine).trains_network and network:
         trainer = _trainer(session)

@@ -56,6 +56,10 @@ class ListOptions:
         if len(self.where) > MAX_CONDITIONS:
             raise LimitExceeded(f"a list has at most {MAX_CONDITIONS} conditions")
 
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.where or self.exclude or self.offset)
+
     @classmethod
     def of(
         cls,

@@ -68,6 +68,7 @@ class PeerServicer:
             item_known=(items.find(request.items) != NOT_LISTED).tolist(),
             lowest_rating=items.scale.low,
             highest_rating=items.scale.high,
+            takes_events=True,
         )
 
     @_write

@@ -21,7 +21,7 @@ from trustveil.peer.kinds import EventKinds
 from trustveil.peer.stock import StockStore
 from trustveil.peer.users import Choice, Share, Users, no_such_user
 from trustveil.recommend.answers import UNKNOWN_USER, Profiles
-from trustveil.recommend.events import DAY, EventSettings
+from trustveil.recommend.events import EventSettings
 from trustveil.storage.database import Database
 from trustveil.storage.erasures import ErasureJournal
 
@@ -207,7 +207,7 @@ class InteractionStore:
 
     def expire_events(self) -> None:
         """Delete the events that are older than the retention period."""
-        horizon = self._horizon()
+        horizon = self._settings.horizon(time.time())
         for slots in self._histories.with_events_before(horizon):
             with self._database.transaction():
                 old = self._histories.read(slots)
@@ -227,8 +227,8 @@ class InteractionStore:
         return histories.with_items(positions).where(positions != NOT_LISTED).merged()
 
     def _add(self, batch: Interactions, importing: bool, withdrawn: list[Ints]) -> Imported:
-        index, times = self._adopt(self.items), batch.column("times")
-        expired = ~batch.is_rating & (times != NO_TIME) & (times < self._horizon())
+        index = self._adopt(self.items)
+        expired = batch.is_event_before(self._settings.horizon(time.time()))
         # This also drops any user or item that the batch lists and no row names.
         batch = batch.take(~expired if expired.any() else slice(None))
         slots = self.users.enrol(batch.users, lift_erasures=not importing)[batch.user_index]
@@ -306,11 +306,6 @@ class InteractionStore:
             _tell(self._withdraw_listeners, slots)
         finally:
             self._database.purge_log()
-
-    def _horizon(self) -> int:
-        """The time before which events are not kept."""
-        days = self._settings.retention_days
-        return max(int(time.time() - days * DAY), 0) if days else 0
 
     def put(
         self,

@@ -43,6 +43,10 @@ class EventSettings(Validated):
     def _normalise_kinds(cls, kinds: dict[str, float]) -> dict[str, float]:
         return {plain_kind(kind): weight for kind, weight in kinds.items()}
 
+    def horizon(self, now: float) -> int:
+        """The time before which events are not kept."""
+        return max(int(now - self.retention_days * DAY), 0) if self.retention_days else 0
+
     def weights_of(self, kinds: Sequence[str]) -> Floats:
         weights = _KIND_WEIGHTS | self.kinds
         return np.array([weights.get(plain_kind(kind), 1) for kind in kinds], np.float32)

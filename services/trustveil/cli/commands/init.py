@@ -1,5 +1,6 @@
 """Making a network."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -65,6 +66,7 @@ def init(
     from trustveil.formats.catalogue import read_items
     from trustveil.formats.events import read_events
     from trustveil.formats.ratings import read_ratings
+    from trustveil.recommend.settings import Settings
 
     if attributes and not items:
         raise click.UsageError("--attribute names a column of the file that --items gives")
@@ -96,6 +98,9 @@ def init(
     if history:
         dealt = counted(ratings=len(rated or ()), events=len(happened or ()))
         say(f"Dealt {dealt} by {counted(users=len(history.users))} among {counted(peers=peers)}.")
+        horizon = Settings.parse(settings, str(config)).events.horizon(time.time())
+        if expired := int(history.is_event_before(horizon).sum()):
+            say(f"Of those, skipped {counted(events=expired)} from before the retention period.")
         if not items:
             say(
                 "The catalogue was made from your users' histories, so it is private. Before "

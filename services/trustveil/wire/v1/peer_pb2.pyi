@@ -173,8 +173,11 @@ class LocateResponse(_message.Message):
     LOWEST_RATING_FIELD_NUMBER: _builtins.int
     HIGHEST_RATING_FIELD_NUMBER: _builtins.int
     ITEM_KNOWN_FIELD_NUMBER: _builtins.int
+    TAKES_EVENTS_FIELD_NUMBER: _builtins.int
     lowest_rating: _builtins.float
     highest_rating: _builtins.float
+    takes_events: _builtins.bool
+    """Unset by 0.1.0, which passes over filters and the parts of a training without a word."""
     @_builtins.property
     def held(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """One for each user: held now."""
@@ -195,10 +198,11 @@ class LocateResponse(_message.Message):
         lowest_rating: _builtins.float = ...,
         highest_rating: _builtins.float = ...,
         item_known: _abc.Iterable[_builtins.bool] | None = ...,
+        takes_events: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "highest_rating", b"highest_rating", "item_known", b"item_known", "known", b"known", "lowest_rating", b"lowest_rating"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "highest_rating", b"highest_rating", "item_known", b"item_known", "known", b"known", "lowest_rating", b"lowest_rating", "takes_events", b"takes_events"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
