@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tests.support.environments import run_peer
+from trustveil.tables.cells import admitted
 from trustveil.tables.generalisation import build_ladder, hierarchy_for, hierarchy_from_grid
+from trustveil.tables.policy import Column, Policy
+from trustveil.tables.release import prepare
 
 METHODS = ("partition", "datafly")
 JOBS = [[f"job {n}", f"trade {n // 3}", f"sector {n // 6}", "*"] for n in range(14)]
@@ -25,15 +28,17 @@ ADULT_QUASI = [
 ]
 
 
-def ladder_of(columns, grids=None, prefix=(), **options):
+def ladder_of(columns, grids=None, prefix=(), people=None, rule=None, **options):
     table = pa.table(columns)
-    hierarchies = [
-        hierarchy_from_grid(name, grids[name])
-        if name in (grids or {})
-        else hierarchy_for(name, table[name], name in prefix)
-        for name in table.column_names
-    ]
-    return build_ladder(table, hierarchies, **options)
+
+    def hierarchy(name):
+        if name in (grids or {}):
+            return hierarchy_from_grid(name, grids[name])
+        given = {"hierarchy": "prefix"} if name in prefix else rule or {}
+        return hierarchy_for(name, table[name], Column(role="quasi", **given))
+
+    numbered = None if people is None else np.unique(people, return_inverse=True)[1]
+    return build_ladder(table, list(map(hierarchy, table.column_names)), people=numbered, **options)
 
 
 def random_case(seed, method):
@@ -56,7 +61,7 @@ def random_case(seed, method):
         }
     )
     people = rng.zipf(1.15, rows) % rows if seed % 2 else np.arange(rows)
-    named = pa.chunked_array([people]) if seed % 2 else None
+    named = people if seed % 2 else None
     return table, people, ladder_of(table, {"job": JOBS}, ["zip"], method=method, people=named)
 
 
@@ -121,3 +126,12 @@ def adult_policy(data, **policy):
         name: {"role": "quasi", "hierarchy": str(file)} for name, file in adult_files(data).items()
     }
     return {"columns": columns | {"salary-class": "keep"}, **policy}
+
+
+def adult_release(data):
+    """With the salary as a category, in which classes must be diverse."""
+    columns = adult_policy(data)["columns"] | {"salary-class": "category"}
+    policy = Policy.parse({"columns": columns}, "policy")
+    grids = {name: semicolon_rows(file) for name, file in adult_files(data).items()}
+    rows = admitted(adult_table(data), policy, True)
+    return prepare(rows, policy, grids, np.random.default_rng(0))

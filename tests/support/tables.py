@@ -60,6 +60,10 @@ def appended(release, table, rng):
     return release.extended(admitted(table, release.policy, False), rng)
 
 
+def numeric_model(release):
+    return release.mechanisms["numeric"].model
+
+
 def matrix(table, names=None):
     return np.column_stack([table[name].to_numpy() for name in names or table.column_names])
 

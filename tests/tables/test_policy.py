@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.support.tables import LEVELS, ROLES, people, release_of
+from tests.support.tables import LEVELS, ROLES, numeric_model, people, release_of
 from trustveil.errors import InvalidInput
 from trustveil.tables.levels import Level
 from trustveil.tables.policy import Policy
@@ -88,16 +88,16 @@ def test_a_numeric_column_must_hold_numbers(cells, message):
 
 def test_marked_values_are_empty():
     roles = {"x": {"role": "numeric", "missing": ["n/a", 0]}}
-    truth = release_of({"x": ["1", "2", "N/A", "0.0", "4"]}, roles).truth()
-    assert truth["x"].sort().to_pylist() == [1, 2, 4, None, None]
+    truth = release_of({"x": ["1", "2", "N/A", "0.0", "4", "5"]}, roles).truth()
+    assert truth["x"].sort().to_pylist() == [1, 2, 4, 5, None, None]
 
 
 def test_marked_rows_are_withheld_before_anything_is_estimated():
-    table = {"x": [1.0, 2.0, 3.0, 1e6, 1e6], "c": [*"aab", "rare", "a"], "code": [1, 1, 1, 2, None]}
-    roles = {"x": "numeric", "c": "category", "code": "identifier"}
-    release = release_of(table, roles, withhold={"code": ["2", ""]})
-    assert release.numeric.means.tolist() == [2]
-    assert sorted(release.batches[0].truth["c"].chunk(0).dictionary.to_pylist()) == ["a", "b"]
+    table = {"x": [1.0, 2.0, 2.0, 3.0, 1e6, 1e6], "code": [1, 1, 1, 1, 2, None]}
+    release = release_of(
+        table, {"x": "numeric", "code": "identifier"}, withhold={"code": ["2", ""]}
+    )
+    assert numeric_model(release).means.tolist() == [2]
 
 
 def test_a_mark_that_matches_nothing_is_taken_for_a_slip():

@@ -1,8 +1,5 @@
 """Seeded properties of whole releases: random tables, and random levels made in random order."""
 
-import json
-from dataclasses import asdict
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -12,7 +9,6 @@ from tests.support.ladders import fewest_people
 from tests.support.tables import QUASI, ROLES, appended, matrix, people, release_of, smallest_class
 from trustveil.tables.findings import batch_notes
 from trustveil.tables.levels import Level
-from trustveil.tables.manifest import manifest
 from trustveil.wire import table_streams
 
 SEEDS = range(8)
@@ -32,6 +28,7 @@ def scenario(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.rule("R7")
 def test_copies_joined_row_by_row_are_k_anonymous_at_their_best_level(seed):
     _, _, levels, copies, _ = scenario(seed)
     for at, level in enumerate(levels):
@@ -39,6 +36,8 @@ def test_copies_joined_row_by_row_are_k_anonymous_at_their_best_level(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.rule("R8")
+@pytest.mark.rule("R9")
 def test_a_copy_never_changes_whatever_is_drawn_or_appended_later(seed):
     _, release, levels, copies, rng = scenario(seed)
     release.copy(Level(noise=0.01, k=2, replace=0.01), rng)
@@ -52,6 +51,7 @@ def test_a_copy_never_changes_whatever_is_drawn_or_appended_later(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.rule("R10")
 def test_only_what_the_policy_names_leaves(seed):
     table, _, _, copies, _ = scenario(seed)
     for copy in copies:
@@ -84,19 +84,7 @@ def test_k_counts_people():
 def test_a_small_batch_is_reported_as_left_out():
     release = appended(release_of(people(0)), people(1, 7), np.random.default_rng(0))
     notes = batch_notes(release, {"near": Level(k=5), "far": Level(k=10)})
-    assert "fewer than k at 'far', and" in notes[0]
-
-
-@pytest.mark.parametrize("scale", ["rank", "linear"])
-def test_the_manifest_depends_on_no_cell_and_names_no_identifier(scale):
-    level = Level(noise=1, k=7, replace=0.4)
-    one, other = (
-        asdict(manifest("t", release_of(people(seed), scale=scale), "x", level)) for seed in (0, 1)
-    )
-    assert one == other
-    assert [column["name"] for column in one["columns"]] == list(ROLES)[1:]
-    assert "at least 10 rows" in json.dumps(one)
-    assert "(share - 0.1) / 0.6" in json.dumps(one)
+    assert "hide each other at 'far', and" in notes[0]
 
 
 def test_a_long_copy_comes_in_pieces_that_agree_on_their_schema():

@@ -8,7 +8,6 @@ from scipy import stats
 from tests.support.tables import appended, release_of
 from trustveil.errors import InvalidInput
 from trustveil.tables import replacement
-from trustveil.tables.findings import table_notes
 from trustveil.tables.levels import Level
 
 ROWS, SIZE = 60_000, 3
@@ -34,6 +33,7 @@ def is_the_markov_chain(copies, rates):
 
 
 @pytest.mark.parametrize(("seed", "order"), list(enumerate(permutations(RATES))))
+@pytest.mark.rule("R7")
 def test_rates_made_in_any_order_form_one_markov_chain(seed, order):
     assert is_the_markov_chain(copies_in_order(order, seed), RATES)
 
@@ -45,13 +45,6 @@ def test_the_check_rejects_independent_replacement_and_a_wrong_rate():
 
 def test_a_rate_can_be_inserted_below_total_replacement():
     assert is_the_markov_chain(copies_in_order((1.0, 0.3, 0.9), 0), (0.3, 0.9, 1.0))
-
-
-def test_empty_and_rare_values_are_drawn_like_any_other():
-    release = release_of({"c": ["common"] * 8998 + [None, "rare"]}, "category")
-    copy = release.copy(Level(replace=0.3), np.random.default_rng(0))["c"].to_pylist()
-    assert [copy.count(None), copy.count("rare")] == pytest.approx([900, 900], rel=0.12)
-    assert "one row alone holds (2)" in table_notes(release)[0]
 
 
 def test_a_column_that_names_its_rows_cannot_be_a_category():
@@ -78,12 +71,5 @@ def test_a_code_and_its_label_are_replaced_together():
         copy = release.copy(Level(replace=rate), rng)
         assert copy["label"].to_pylist() == labels[copy["code"].to_numpy()].tolist()
         assert not copy.equals(release.truth())
-    with pytest.raises(InvalidInput, match="'code' and 'label' always went together"):
+    with pytest.raises(InvalidInput, match="'code', 'label' has '0 with flu'"):
         appended(release, pa.table({"code": [0], "label": ["flu"]}), rng)
-
-
-def test_a_category_that_empty_numbers_give_away_is_reported():
-    table = {"operated": [0, 1] * 20, "sex": [0, 0, 1, 1] * 10, "wait": [None, 3, None, 9] * 10}
-    roles = {"operated": "category", "sex": "category", "wait": "numeric"}
-    (note,) = table_notes(release_of(table, roles))
-    assert "'wait' that tells values of 'operated' apart" in note

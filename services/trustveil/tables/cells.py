@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trustveil.arrays.parallel import on_all_cores
+from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
-from trustveil.tables.policy import Cell, Policy, Role
+from trustveil.tables.policy import Cell, Policy
 
 Cells: TypeAlias = "pa.Array[Any]"
 _LARGEST = 1e100
@@ -24,7 +25,7 @@ def admitted(table: pa.Table, policy: Policy, is_first_batch: bool) -> pa.Table:
 
 
 def _conform(table: pa.Table, policy: Policy) -> pa.Table:
-    """Numeric columns as doubles, and every kind of empty cell as null. No metadata survives."""
+    """Numbers as doubles, and every kind of empty cell as null. No metadata survives."""
     policy.check_columns(table.column_names)
     if not len(table):
         raise InvalidInput("the table has no rows")
@@ -34,7 +35,7 @@ def _conform(table: pa.Table, policy: Policy) -> pa.Table:
         cells = _ordinary(name, given)
         if column.missing:
             cells = _emptied(cells, matching(cells, column.missing))
-        if column.role != Role.NUMERIC:
+        if column.role.reads != "number":
             return cells
         numbers = _numbers(name, plain(cells))
         # Numbers are the bulk of a large table, which should not be held twice.
@@ -111,6 +112,38 @@ def compact(cells: Cells) -> Cells:
     values = distinct(cells).drop_null()
     codes = pc.index_in(cells.dictionary, values).take(cells.indices)
     return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+
+
+def number_values(column: "Cells | pa.ChunkedArray[Any]") -> tuple[Cells, Ints]:
+    """The values that occur, in order with the empty one last, and each cell's place among them."""
+    cells: Any = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_floating(cells.type):
+        cells = pc.add(cells, 0)  # -0.0 is 0.0
+    if not pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_encode()
+    entries = pa.concat_arrays([cells.dictionary, pa.nulls(1, cells.dictionary.type)])
+    codes = cells.indices.cast(pa.int32()).fill_null(len(entries) - 1).to_numpy()
+    used = np.flatnonzero(np.bincount(codes))
+    entries = entries.take(used)
+    places = np.zeros(used[-1] + 1, np.int32)
+    places[used] = pc.rank(entries, tiebreaker="dense").to_numpy() - 1
+    holders = np.zeros(places.max() + 1, np.int64)
+    holders[places[used]] = np.arange(len(used))
+    return entries.take(holders), places.take(codes)
+
+
+def packed(columns: Sequence[Cells]) -> NDArray[np.uint8]:
+    """Columns of equal length as bytes, to be stored among NumPy arrays."""
+    table = pa.table({str(at): column for at, column in enumerate(columns)})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
+
+
+def unpacked(stored: NDArray[np.uint8]) -> tuple[Cells, ...]:
+    table = pa.ipc.open_stream(stored.tobytes()).read_all()
+    return tuple(whole(table, name) for name in table.column_names)
 
 
 def retyped(name: str, cells: Cells, kind: pa.DataType) -> Cells:

@@ -7,11 +7,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 from trustveil.arrays.rows import Floats
 from trustveil.tables.resolution import Doubles
 
 _EXACT = 1e-10
+_WEAK = 0.3
 _PART_OF_DIRECTION = 1e-4
 _UNCOVERED = 30
 """How many times its frozen spread a direction may take on before its noise counts as absent."""
@@ -114,6 +116,14 @@ def noise_correlation(columns: Standardised) -> Doubles:
     deviations = np.sqrt(np.diag(repaired))
     result: Doubles = repaired / np.outer(deviations, deviations)
     return result
+
+
+def in_blocks(correlation: Doubles, related: NDArray[np.intp]) -> Doubles:
+    """Zero between sets of columns that are at most weakly correlated with each other."""
+    linked = np.abs(correlation) >= _WEAK
+    linked[np.ix_(related, related)] = True
+    blocks = connected_components(linked, directed=False)[1]
+    return np.where(blocks[:, None] == blocks, correlation, 0)
 
 
 def exactly_related(columns: Standardised) -> NDArray[np.intp]:

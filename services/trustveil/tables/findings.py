@@ -1,33 +1,39 @@
 """What an owner should know about their table before granting it."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.errors import listed
-from trustveil.tables.batch import Batch, domain_of
-from trustveil.tables.cells import Cells, distinct, extremes, frequencies, whole
-from trustveil.tables.gaps import telling_gaps
+from trustveil.privacy.randomness import secure_generator
+from trustveil.tables.batch import Batch
+from trustveil.tables.cells import Cells, distinct, whole
 from trustveil.tables.levels import Level
 from trustveil.tables.people import person_column
 from trustveil.tables.policy import PREFIX, Policy, Role
-from trustveil.tables.records import LevelFigures, TrustLevel
+from trustveil.tables.records import LevelFigures
 from trustveil.tables.release import Release
 
 _FEW_VALUES = 12
-_HEAVY_TAILS = 10
-"""The kurtosis beyond which an attacker who knows the distribution gains much on a linear one."""
+_HEAVY_SUPPRESSION = 0.2
 
 
 def table_notes(release: Release) -> list[str]:
-    """What the policy leaves less protected than its levels suggest."""
-    notes = [*_numeric_notes(release), *_category_notes(release), *_gap_notes(release)]
-    if kept := release.policy.named(Role.KEEP):
-        notes.append(f"Released unchanged, and not counted in k: {listed(kept)}.")
+    """What the policy leaves less protected, or less useful, than its levels suggest."""
+    notes = [note for mechanism in release.mechanisms.values() for note in mechanism.table_notes()]
+    rehearsal = _rehearsal(release)
+    for name, level in release.policy.complete_levels().items():
+        notes += _suppression_notes(rehearsal, name, level)
     return notes
+
+
+def level_notes(release: Release, name: str, level: Level) -> list[str]:
+    """Which columns a level mostly hides."""
+    return _suppression_notes(_rehearsal(release), name, level)
 
 
 def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
@@ -52,95 +58,69 @@ def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
 
 def batch_notes(release: Release, levels: Mapping[str, Level]) -> list[str]:
     """How the last batch fares under what was frozen at the first."""
-    first, last = release.batches[0], release.batches[-1]
+    last = release.batches[-1]
     notes = []
     if absent := [name for name, level in levels.items() if not last.is_in(level)]:
-        notes.append(f"The new rows are fewer than k at {listed(absent)}, and are left out there.")
-    if release.numeric and release.numeric.ranked:
-        names = release.policy.named(Role.NUMERIC)
-        if beyond := [name for name in names if _is_beyond(last, first, name)]:
-            notes.append(
-                f"New values of {listed(beyond)} lie outside the range of the first rows, and "
-                "are released as values inside it."
-            )
-    return notes
+        notes.append(
+            f"The new rows are too few, or too much alike, to hide each other at {listed(absent)}, "
+            "and are left out there."
+        )
+    return notes + [note for each in release.mechanisms.values() for note in each.batch_notes(last)]
 
 
 def level_figures(release: Release, name: str, level: Level) -> LevelFigures:
-    batches, rows = release.batches_in(level), release.rows_in(level)
-    ladders = [(batch.ladder, len(batch)) for batch in batches if batch.ladder]
+    rehearsal = _with_classes(_rehearsal(release), level)
+    batches, rows = rehearsal.batches_in(level), release.rows_in(level)
+    quasi = rehearsal.generalisation
+    shown = [(quasi.generalised(batch, level), len(batch)) for batch in batches] if quasi else []
     return LevelFigures(
-        TrustLevel(name, *level.order),
+        level.named(name),
         rows,
-        smallest_class=min((ladder.smallest_class(level.k) for ladder, _ in ladders), default=0),
-        loss=sum(ladder.loss(level.k) * size for ladder, size in ladders) / rows,
+        smallest_class=min((each.smallest_class() for each, _ in shown), default=0),
+        loss=sum(each.loss() * size for each, size in shown) / rows,
         numeric_error=level.noise / (1 + level.noise),
     )
 
 
-def _numeric_notes(release: Release) -> Iterator[str]:
-    model, truth = release.numeric, release.batches[0].truth
-    if model is None:
-        return
-    names = model.names.tolist()
-    if constant := model.names[model.deviations == 0].tolist():
-        yield f"Constant or empty, and so released without noise: {listed(constant)}."
-    if related := model.names[model.related].tolist():
-        yield (
-            f"There is an exact linear relation among {listed(related)}. "
-            + (
-                "Copies keep it only roughly, and knowing it may help an attacker; consider "
-                "leaving out the column that is derived."
-                if model.ranked
-                else "The noise obeys it, so copies show it too."
-            )
-        )
-    if len(model.rotated) and (unrotated := np.delete(model.names, model.rotated).tolist()):
-        yield f"Not rotated, because of empty cells: {listed(unrotated)}."
-    if not model.ranked:
-        heavy = [
-            name
-            for name, mean, deviation in zip(names, model.means, model.deviations, strict=True)
-            if deviation
-            and np.nanmean(np.square(np.square((truth[name].to_numpy() - mean) / deviation)))
-            > _HEAVY_TAILS
-        ]
-        if heavy:
-            yield (
-                f"Large values of {listed(heavy)} stand out above linear noise; "
-                'scale = "rank" hides them.'
-            )
+def _rehearsal(release: Release) -> Release:
+    """The release with the draws that it has, in which any further ones are thrown away."""
+    batches = (Batch(batch.parts, ChainMap({}, batch.draws)) for batch in release.batches)
+    return replace(release, batches=tuple(batches))
 
 
-def _category_notes(release: Release) -> Iterator[str]:
-    truth, names = release.batches[0].truth, release.policy.named(Role.CATEGORY)
-    for name, leader in zip(names, release.synonyms, strict=True):
-        if len(domain_of(truth, name)) == 1:
-            yield f"The category column {name!r} is constant, so replacement hides nothing."
-        elif names[leader] != name:
-            yield f"{name!r} says the same as {names[leader]!r}, and is replaced along with it."
-        elif alone := np.count_nonzero(frequencies(whole(truth, name)) == 1):
-            yield (
-                f"The category column {name!r} has values that one row alone holds ({alone:,}). "
-                "Copies show that such a value occurs, though not for certain in which row."
-            )
+def _with_classes(release: Release, level: Level) -> Release:
+    if quasi := release.generalisation:
+        for batch in release.batches_in(level):
+            for key, make in quasi.draws(batch, level).items():
+                if key not in batch.draws:
+                    batch.draws[key] = make(secure_generator())
+    return release
 
 
-def _gap_notes(release: Release) -> Iterator[str]:
-    numeric, categories = map(release.policy.named, (Role.NUMERIC, Role.CATEGORY))
-    for name, told in telling_gaps(release.batches[0].truth, numeric, categories):
-        yield (
-            f"An empty number stays empty, and in {name!r} that tells values of {listed(told)} "
-            f"apart in spite of replacement; if they are secret, leave {name!r} out."
-        )
+def _suppression_notes(rehearsal: Release, name: str, level: Level) -> list[str]:
+    if level.synthetic:
+        return []
+    shares: dict[str, float] = defaultdict(float)
+    for batch in _with_classes(rehearsal, level).batches_in(level):
+        weight = len(batch) / rehearsal.rows_in(level)
+        for mechanism in rehearsal.mechanisms.values():
+            for column, share in mechanism.hidden_shares(batch, level).items():
+                shares[column] += share * weight
+    shown = rehearsal.policy.shown(level)
+    heavy = [
+        f"{share:.0%} of {column!r}"
+        for column, share in sorted(shares.items(), key=lambda pair: -pair[1])
+        if share >= _HEAVY_SUPPRESSION and column in shown
+    ]
+    if not heavy:
+        return []
+    return [
+        f"The level {name!r} hides about {', '.join(heavy)}. Fewer quasi columns, a hierarchy, "
+        "or grouping rare values would show more."
+    ]
 
 
 def _may_lack_zeros(cells: Cells) -> bool:
     codes: Any = distinct(cells).drop_null().cast(pa.string())
     all_numbers = pc.all(pc.match_substring_regex(codes, r"^[1-9]\d*$")).as_py()
     return bool(all_numbers) and len(pc.utf8_length(codes).unique()) > 1
-
-
-def _is_beyond(batch: Batch, first: Batch, name: str) -> bool:
-    (low, high), (floor, ceiling) = (extremes(whole(b.truth, name)) for b in (batch, first))
-    return low is not None and (low < floor or high > ceiling)

@@ -84,10 +84,6 @@ class Level(Validated):
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
     @property
-    def order(self) -> tuple[float, int, float]:
-        return self.noise, self.k, self.replace
-
-    @property
     def rank(self) -> tuple[float, ...]:
         """Sorts the most trusted level first, and synthetic levels last."""
         return tuple(map(self.strictness, ["epsilon", *_OF_REAL_ROWS]))

@@ -1,100 +1,72 @@
-"""What a recipient is told about a copy.
+"""What a recipient is told about a copy of real rows.
 
-It holds nothing that the copy itself does not show, bar the level's settings and the size of
-each category's domain: no mean, variance, knot or domain value, and no word of withheld rows.
+It holds the level's settings, and of the data only what the copy itself shows: the values that
+replacement draws, each column's step, and its spread and correlations to a few digits. It has no
+mean, quantile or rare value, and no word of withheld rows or of columns that the level lacks.
 """
 
-import pyarrow as pa
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from trustveil.tables.batch import domain_of
-from trustveil.tables.generalisation import rung_for
+import numpy as np
+
+from trustveil.errors import listed
+from trustveil.tables import legacy
+from trustveil.tables.batch import Batch
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Role
-from trustveil.tables.records import ColumnNote, Manifest, TrustLevel
+from trustveil.tables.manifest_fields import ColumnNote, Manifest
 from trustveil.tables.release import Release
-
-_UNCHANGED = ("unchanged", "")
 
 
 def manifest(table: str, release: Release, level_name: str, level: Level) -> Manifest:
-    columns = []
-    for name in release.batches[0].truth.column_names:
-        role = release.policy.columns[name].role
-        treatment = _UNCHANGED if role == Role.KEEP else _TREATMENTS[role](release, name, level)
-        if pa.types.is_duration(kind := release.batches[0].truth[name].type):
-            treatment = (
-                treatment[0],
-                f"Durations are counts of 1 {kind.unit}. {treatment[1]}".strip(),
-            )
-        columns.append(ColumnNote(name, role.value, *treatment))
-    notes = [
-        "The rows are in a secret order. Fetching again gives the same rows, then any added since.",
-        "In CSV, text that a spreadsheet would run as a formula has an apostrophe before it.",
-    ]
+    batches = release.batches_in(level)
+    columns: dict[str, ColumnNote] = {}
+    fields: dict[str, Any] = {}
+    for mechanism in release.mechanisms.values():
+        columns |= {n: mechanism.describe(n, level, batches) for n in mechanism.shown(level)}
+        fields |= mechanism.declare(level, batches)
+    order = release.batches[0].truth.column_names
     return Manifest(
-        table,
-        TrustLevel(level_name, *level.order),
-        release.rows_in(level),
-        tuple(columns),
-        tuple(notes),
+        table=table,
+        level=level.named(level_name),
+        rows=release.rows_in(level),
+        columns=tuple(columns[name] for name in order if name in columns),
+        notes=tuple(_notes(release, level, list(columns.values()))),
+        rows_per_person=_rows_per_person(batches),
+        **fields,
     )
 
 
-def _quasi(release: Release, name: str, level: Level) -> tuple[str, str]:
-    if level.k == 1:
-        return _UNCHANGED
-    # A batch with fewer people than the rung is one class.
-    sizes = [batch.ladder.people for batch in release.batches_in(level) if batch.ladder]
-    crowd = "people" if release.policy.person else "rows"
-    return (
-        f"generalised so that at least {min(rung_for(level.k), *sizes)} {crowd} look alike",
-        "A label covers the true value, a range includes both ends, and * is hidden. "
-        "Rare values are hidden more often, so do not drop those rows as if at random.",
-    )
-
-
-def _numeric(release: Release, name: str, level: Level) -> tuple[str, str]:
-    model = release.numeric
-    assert model is not None
-    at = release.policy.named(Role.NUMERIC).index(name)
-    noise, growth = f"{level.noise:g}", f"{1 + level.noise:g}"
-    if at in model.rotated:
-        return (
-            f"Gaussian noise of {noise} times the covariance, then a secret rotation",
-            "The column mixes all the rotated ones and has no meaning alone. Distances between "
-            f"rows are those of the noisy values, whose squares are {growth} times as large.",
+def _notes(release: Release, level: Level, columns: Sequence[ColumnNote]) -> Iterator[str]:
+    yield "The rows are in a secret order, and any that were added later come after them."
+    yield "In CSV, text that a spreadsheet would run as a formula has an apostrophe before it."
+    policy = release.policy
+    secrets = [column.name for column in columns if column.name in policy.sensitive]
+    if secrets and release.generalisation and level.l > 1:
+        yield (
+            f"Before replacement, each class had at least {level.l} values of each of "
+            f"{listed(secrets, 20)} that is not constant."
         )
-    if not model.deviations[at]:
-        return "unchanged, as it is constant or empty", ""
-    rounded = f"rounded to steps of {model.resolution(at).step:g}; empty cells stay empty"
-    if not level.noise:
-        return rounded, ""
-    if model.ranked:
-        return (
-            f"Gaussian noise of variance {noise} on normal scores, mapped back through smoothed "
-            f"quantiles and {rounded}",
-            "The distribution is kept but for its extremes, and so, nearly, are correlations "
-            "between numeric columns. Differences between groups, and correlations with any other "
-            f"column, shrink to about {(1 + level.noise) ** -0.5:.2f} of their size.",
+    if secrets and release.generalisation and level.t < 1:
+        yield (
+            f"Before replacement, the shares of the values of {listed(secrets, 20)} in each class "
+            f"were within {level.t:g}, in total variation, of those in the rows added with it."
         )
-    return (
-        f"Gaussian noise of {noise} times the covariance, {rounded}",
-        "Means, means by group and regressions between numeric columns are unbiased. Divide their "
-        f"variances and covariances by {growth}. Values may fall outside the possible range.",
-    )
+    if legacy.is_old(release.batches[0]):
+        return
+    if any(column.scale for column in columns) and (level.noise or level.replace):
+        yield (
+            f"Where under {policy.fewest_holders} people share a pattern of empty and filled "
+            "numbers, they are given the nearest pattern that is more common."
+        )
+    if policy.person:
+        yield "A person may have several rows, and a category that they repeat is drawn only once."
 
 
-def _category(release: Release, name: str, level: Level) -> tuple[str, str]:
-    if not level.replace:
-        return _UNCHANGED
-    size = len(domain_of(release.batches[0].truth, name))
-    return (
-        f"replaced with probability {level.replace:g} by a uniform draw from {size} values",
-        f"Estimate a value's true share as (share - {level.replace / size:.6g}) / "
-        f"{1 - level.replace:g}; an empty cell is a value like any other."
-        if level.replace < 1
-        else "Nothing of the true values is left.",
-    )
-
-
-_TREATMENTS = {Role.QUASI: _quasi, Role.NUMERIC: _numeric, Role.CATEGORY: _category}
+def _rows_per_person(batches: Sequence[Batch]) -> int:
+    ids = [batch.person_ids.astype(np.uint64) for batch in batches if batch.person_ids is not None]
+    if not ids:
+        return 1
+    rows = np.unique(np.hstack(ids), return_counts=True)[1]
+    return math.ceil(int(rows @ rows) / int(rows.sum()))

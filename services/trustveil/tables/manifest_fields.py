@@ -1,7 +1,9 @@
 """What a recipient is told about a copy, as plain values that need no array library."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from trustveil.tables.synthetic.facts import SyntheticFacts
 
@@ -55,6 +57,22 @@ class Replacement:
     chances: tuple[float, ...]
     """Of each of `values`, whatever the true cells are."""
 
+    @classmethod
+    def of(
+        cls,
+        columns: tuple[str, ...],
+        rate: float,
+        draws: Iterable[tuple[tuple[str | None, ...], float]],
+    ) -> Self:
+        """From values with chances, which may repeat, and fall short of 1 if rows are exempt."""
+        chances: dict[tuple[str | None, ...], float] = defaultdict(float)
+        for values, chance in draws:
+            chances[values] += chance
+        total = sum(chances.values())
+        ordered = tuple(sorted(chances, key=repr))
+        shares = tuple(round(chances[values] / total, 12) for values in ordered)
+        return cls(columns, round(rate * total, 12), ordered, shares)
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -68,7 +86,7 @@ class Manifest:
     emptiness: tuple[Replacement, ...] = ()
     """One for each group of numeric columns with empty cells; values are "empty" or "filled"."""
     correlation: tuple[tuple[float, ...], ...] = ()
-    """Of the noise between the copy's numeric columns; empty for a small or very wide table."""
+    """Of the noise between the copy's numeric columns; empty if they are rotated or very many."""
     rows_per_person: int = 1
     """How many rows the person of an average row has, rounded up."""
     synthetic: tuple[SyntheticFacts, ...] = ()

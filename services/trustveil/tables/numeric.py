@@ -21,6 +21,7 @@ from trustveil.tables import dependence, rank_scale
 from trustveil.tables.cells import Cells
 from trustveil.tables.dependence import Standardised
 from trustveil.tables.policy import Policy
+from trustveil.tables.repeats import PersonDraws
 from trustveil.tables.resolution import Doubles, Resolution
 
 Scores: TypeAlias = NDArray[np.float32]
@@ -52,32 +53,36 @@ class NumericModel:
         cls,
         names: Sequence[str],
         values: Columns,
-        people: rank_scale.People | None,
+        draws: PersonDraws | None,
         policy: Policy,
         rng: np.random.Generator,
     ) -> tuple[Self, Scores]:
         """The model of these `values` (NaN is empty), and their scores."""
+        people = draws.people if draws else None
         _require_enough(names, values, people)
         rotated = _rotatable(names, values) if policy.rotate else np.zeros(0, np.intp)
         ranked, rows = policy.scale == "rank", len(values[0])
         means, deviations = np.array(on_all_cores(_mean_and_deviation, values)).T
         standard = Standardised(values, means, deviations)
         twins = dependence.twins(standard)
-        ranking = _Ranking(twins, rows if ranked else 0, rng)
+        ranking = _Ranking(twins, values, ranked, draws, rng)
         quantiles = np.zeros((len(names), rank_scale.table_size(rows) if ranked else 0))
 
         def measure(at: int) -> Resolution:
             column = _ascending(values[at])
-            resolution = Resolution.of(column, 0 if ranked else _FINEST * deviations[at])
-            if ranked and len(column):
-                whose = None if people is None else people[np.argsort(values[at])[: len(column)]]
-                table = rank_scale.quantile_table(column, quantiles.shape[1], whose)
-                quantiles[at] = resolution.round(table)
-                ranking.fill(at, values[at], column)
+            if not (ranked and len(column)):
+                return Resolution.of(column, _FINEST * deviations[at])
+            table = quantiles_of(values[at], column, quantiles.shape[1], people)
+            # Where the only other values are a few people's, even their decimals must not show.
+            resolution = Resolution.of(column if table[0] < table[-1] else table[:1])
+            quantiles[at] = resolution.round(table)
+            ranking.fill(at, column)
             return resolution
 
         resolutions = on_all_cores(measure, range(len(names)))
         noised = Standardised.already(ranking.scores) if ranked else standard
+        related = dependence.exactly_related(standard)
+        correlation = dependence.noise_correlation(noised)
         model = cls(
             names=np.array(names),
             means=means,
@@ -85,32 +90,34 @@ class NumericModel:
             steps=np.array([(r.decimals, r.multiple) for r in resolutions], np.int64),
             whole=np.array([r.decimals <= 0 for r in resolutions])
             & (np.abs(means) + 1e3 * deviations < _LARGEST_WHOLE),
-            related=dependence.exactly_related(standard),
+            related=related,
             twins=twins,
-            correlation=dependence.noise_correlation(noised),
+            correlation=dependence.in_blocks(correlation, related) if draws else correlation,
             quantiles=quantiles,
             rotated=rotated,
             rotation=_random_rotation(len(rotated), rng),
         )
         return model, ranking.stored()
 
-    def scores_of(self, values: Columns, first: Columns, rng: np.random.Generator) -> Scores:
+    def scores_of(
+        self, values: Columns, first: Columns, draws: PersonDraws | None, rng: np.random.Generator
+    ) -> Scores:
         """The scores of appended `values`, given the `first` batch's, if the noise covers them."""
-        for name, new, old, deviation in zip(
-            self.names.tolist(), values, first, self.deviations, strict=True
+        for name, new, mean, deviation in zip(
+            self.names.tolist(), values, self.means, self.deviations, strict=True
         ):
-            if not deviation and not np.isin(_ascending(new), _ascending(old)[:1]).all():
+            if not deviation and not np.allclose(_ascending(new), mean, rtol=1e-12, atol=0):
                 raise InvalidInput(
                     f"the numeric column {name!r} was constant or empty when the table was added, "
                     "so it has no noise to hide other values; add these rows as a new table"
                 )
         if gaps := self._named(np.setdiff1d(self.rotated, _complete(values))):
             raise InvalidInput(f"the column {listed(gaps)} is rotated, so it cannot be empty")
-        ranking = _Ranking(self.twins, len(values[0]) if self.ranked else 0, rng)
+        ranking = _Ranking(self.twins, values, self.ranked, draws, rng)
         noised = Standardised(values, self.means, self.deviations)
         if self.ranked:
             columns = range(len(values))
-            on_all_cores(lambda at: ranking.fill(at, values[at], _ascending(first[at])), columns)
+            on_all_cores(lambda at: ranking.fill(at, self._reference(at, first[at])), columns)
             noised = Standardised.already(ranking.scores)
         if exposed := self._named(dependence.uncovered(noised, self.correlation)):
             raise InvalidInput(
@@ -127,26 +134,36 @@ class NumericModel:
         return nested_noise.on_demand(level, drawn, (rows, len(root)), rng, np.float32, root)
 
     def noisy(
-        self, truth: Sequence[Cells], scores: Scores, noise: Noise | None, level: float
-    ) -> list[Cells]:
-        """Some rows as they are released, but for rotation. At level 0 there is no `noise`."""
-        columns: list[Cells] = []
-        for at, cells in enumerate(truth):
-            if noise is not None and self.ranked:
-                values = rank_scale.look_up(self.quantiles[at], scores[at], noise[:, at], level)
-            else:
-                values = cells.to_numpy(zero_copy_only=False)
-                if noise is not None:
-                    values = values + self.deviations[at] * noise[:, at]
-                values = self.resolution(at).round(values)
-            empty = cells.is_null().to_numpy(zero_copy_only=False) if cells.null_count else None
-            if empty is not None:
-                # Bytes under a null still travel, and these would show the row's noise.
-                values[empty] = 0
-            columns.append(
-                pa.array(values.astype(np.int64) if self.whole[at] else values, mask=empty)
+        self,
+        at: int,
+        values: Doubles,
+        scores: NDArray[np.float32],
+        noise: Noise | None,
+        level: float,
+    ) -> Doubles:
+        """Some cells of a column, before rotation. An empty one has the number of its score."""
+        if noise is not None and self.ranked:
+            return rank_scale.look_up(self.quantiles[at], scores, noise, level)
+        if len(scores) and (empty := np.isnan(values)).any():
+            invented = (
+                rank_scale.look_up(self.quantiles[at], scores, np.zeros_like(scores), 0)
+                if self.ranked
+                else self.means[at] + self.deviations[at] * scores
             )
-        return columns
+            values = np.where(empty, invented, values)
+        if noise is not None:
+            values = values + self.deviations[at] * noise
+        return self.resolution(at).round(values)
+
+    def written(self, at: int, values: Doubles, empty: NDArray[np.bool_] | None) -> Cells:
+        if empty is not None:
+            # Bytes under a null still travel, and these would show the row's noise.
+            values[empty] = 0
+        return pa.array(values.astype(np.int64) if self.whole[at] else values, mask=empty)
+
+    def is_constant(self, at: int) -> bool:
+        """Whether a noisy copy has one value in every cell that is filled."""
+        return not (np.ptp(self.quantiles[at]) if self.ranked else self.deviations[at])
 
     def rotate(self, columns: Sequence[Cells]) -> list[Cells]:
         """Released columns under the table's one secret rotation, which keeps rows' distances."""
@@ -171,25 +188,49 @@ class NumericModel:
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def _reference(self, at: int, first: Doubles) -> Doubles:
+        """What appended numbers are ranked against, even once the first rows are all erased."""
+        ascending = _ascending(first)
+        return ascending if len(ascending) else rank_scale.even_sample(self.quantiles[at])
+
     def _named(self, columns: NDArray[np.intp]) -> list[str]:
         return [str(name) for name in self.names[columns]]
+
+
+def quantiles_of(
+    values: Doubles, ascending: Doubles, size: int, people: rank_scale.People | None
+) -> Doubles:
+    whose = None if people is None else people[np.argsort(values)[: len(ascending)]]
+    return rank_scale.quantile_table(ascending, size, whose)
 
 
 class _Ranking:
     """A batch's normal scores, NaN for an empty cell. The linear scale has no rows of them."""
 
-    def __init__(self, twins: NDArray[np.intp], rows: int, rng: np.random.Generator) -> None:
-        self.scores: Scores = np.full((len(twins), rows), np.nan, np.float32)
+    def __init__(
+        self,
+        twins: NDArray[np.intp],
+        values: Columns,
+        ranked: bool,
+        draws: PersonDraws | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.scores: Scores = np.full((len(twins), len(values[0]) * ranked), np.nan, np.float32)
         self._twins: list[int] = twins.tolist()
+        self._values, self._draws = values, draws
         self._keys = [rng.bytes(16) for _ in twins]
 
-    def fill(self, at: int, values: Doubles, reference: Doubles) -> None:
+    def fill(self, at: int, reference: Doubles) -> None:
         if not len(reference):
             return
         # One column in two units must break ties alike, or it gets two independent noises.
-        twin = self._twins[at]
-        jitter = keyed_generator(self._keys[abs(twin) - 1]).random(len(values), np.float32)
-        if twin < 0:
+        values, twin = self._values[at], abs(self._twins[at]) - 1
+        if self._draws:
+            seeds = self._draws.seeds(f"ties {twin}", self._values[twin])
+            jitter = self._draws.uniform(seeds).astype(np.float32)
+        else:
+            jitter = keyed_generator(self._keys[twin]).random(len(values), np.float32)
+        if self._twins[at] < 0:
             jitter = 1 - jitter
         filled = _filled(values)
         self.scores[at][filled] = rank_scale.normal_scores(

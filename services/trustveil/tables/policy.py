@@ -15,6 +15,8 @@ from trustveil.tables.levels import Level, check_order, inherited
 
 PREFIX = "prefix"
 """In place of a hierarchy file: hide a code's characters from the right."""
+FEWEST_PEOPLE = 5
+"""Who share a value that is shown, and who are in an appended batch, where no k says otherwise."""
 
 Cell: TypeAlias = bool | int | float | str
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(lambda c: c if _is_list(c) else [c])]
@@ -174,6 +176,20 @@ class Policy(Validated):
     def released(self) -> list[str]:
         return [name for name, column in self.columns.items() if column.role != Role.IDENTIFIER]
 
+    @property
+    def sensitive(self) -> list[str]:
+        """The columns in which every class must be diverse."""
+        return [
+            name
+            for name, column in self.columns.items()
+            if "sensitive" in _RULES[column.role].options and column.sensitive
+        ]
+
+    @property
+    def fewest_holders(self) -> int:
+        """A value that fewer people hold is shown at no level, even one that is made later."""
+        return min([FEWEST_PEOPLE, *(lv.k for lv in self.levels.values() if "k" in lv.given)])
+
     def shown(self, level: Level) -> list[str]:
         """The columns of a level's copy."""
         columns = {name: self.columns[name] for name in self.released}
@@ -193,7 +209,7 @@ class Policy(Validated):
 
     def complete_levels(self) -> dict[str, Level]:
         levels: dict[str, Level] = {}
-        for name, level in sorted(self.levels.items(), key=lambda pair: self._rank(pair[1])):
+        for name, level in sorted(self.levels.items(), key=lambda pair: self._strictness(pair[1])):
             levels[name] = self.admit(f"the level {name!r}", level, levels)
         return {name: levels[name] for name in self.levels}
 
@@ -213,7 +229,7 @@ class Policy(Validated):
         check_order(name, level, others, settings)
         return level
 
-    def _rank(self, level: Level) -> list[float]:
+    def _strictness(self, level: Level) -> list[float]:
         """Puts a level after those from which it may take what it omits."""
         needed = {key for column in self.columns.values() for key in _RULES[column.role].needs}
         return [level.strictness(key) for key in sorted(needed)]

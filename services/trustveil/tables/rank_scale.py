@@ -2,7 +2,8 @@
 
 The way back is a table over evenly spaced scores. It interpolates between knots that each
 average many rows, because a map through single rows would publish their values verbatim.
-One person may have the same value in many rows, so a knot must span several people as well.
+One person may have the same value in many rows, so a knot must span several people as well. An
+average follows an outlier, so the few most extreme people are first pulled in to the next one.
 """
 
 import math
@@ -16,9 +17,10 @@ from scipy.special import ndtr, ndtri
 from trustveil.privacy.nested_noise import Noise
 from trustveil.tables.resolution import Doubles
 
-People: TypeAlias = NDArray[np.int32]
+People: TypeAlias = NDArray[np.integer[Any]]
 """A number for the person of each value."""
 FEWEST_IN_KNOT = 3
+_MOST_PULLED_IN = 4
 _MOST_IN_KNOT = 100
 _MOST_MARKS = 2**16
 _ROWS_AT_ONCE = 2**16
@@ -51,9 +53,22 @@ def normal_scores(
     return scores
 
 
+def winsorised(ascending: Doubles, people: People | None = None) -> Doubles:
+    """With the lowest and the highest few people's values pulled in to the next person's."""
+    if people is None:
+        lows, highs = ascending, ascending[::-1]
+    else:
+        lows, highs = (
+            ascending[order][np.sort(np.unique(people[order], return_index=True)[1])]
+            for order in (slice(None), slice(None, None, -1))
+        )
+    pulled = min(_pulled_in(len(lows)), max(len(lows) - 2, 0) // 2)
+    return ascending.clip(lows[pulled], highs[pulled])
+
+
 def quantile_table(reference: Doubles, size: int, people: People | None = None) -> Doubles:
     """The smoothed value at each of `size` evenly spaced scores, from the sorted `reference`."""
-    count = len(reference)
+    count, reference = len(reference), winsorised(reference, people)
     knots = max(count // min(max(count // 10, FEWEST_IN_KNOT), _MOST_IN_KNOT), 1)
     edges = np.arange(knots + 1) * count // knots
     weights = np.ones(count)
@@ -63,6 +78,12 @@ def quantile_table(reference: Doubles, size: int, people: People | None = None) 
     means = np.add.reduceat(reference * weights, edges[:-1]) / np.add.reduceat(weights, edges[:-1])
     scores = ((np.arange(size) + 0.5) / size * 2 - 1) * _REACH
     return np.asarray(np.interp(ndtr(scores), (edges[:-1] + edges[1:]) / (2 * count), means))
+
+
+def even_sample(table: Doubles) -> Doubles:
+    """Ascending values with the distribution that a table of quantiles describes."""
+    scores = ndtri((np.arange(len(table)) + 0.5) / len(table)).astype(np.float32)
+    return look_up(table, scores, np.zeros_like(scores), 0)
 
 
 def table_size(rows: int) -> int:
@@ -100,12 +121,17 @@ def _like_with_like(values: Doubles) -> NDArray[np.int64]:
     return keys
 
 
+def _pulled_in(people: int) -> int:
+    """How many at each end: always well under a knot's worth, which would be one person's value."""
+    return min(max(people // 20 - 1, 1), _MOST_PULLED_IN)
+
+
 def _spanning_people(edges: NDArray[np.int64], people: People) -> NDArray[np.int64]:
     """The edges that are left when each knot with too few people is merged with a neighbour."""
-    ends, seen = [], set[int]()
+    ends, seen, fewest = [], set[int](), _pulled_in(len(np.unique(people))) + 2
     for start, end in pairwise(edges):
         seen.update(people[start:end].tolist())
-        if len(seen) >= FEWEST_IN_KNOT:
+        if len(seen) >= fewest:
             ends.append(end)
             seen.clear()
     return np.array([0, *ends[:-1], len(people)])

@@ -2,15 +2,7 @@
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class TrustLevel:
-    """A setting that no column needs has its neutral value: noise 0, k 1, replace 0."""
-
-    name: str
-    noise: float
-    k: int
-    replace: float
+from trustveil.tables.manifest_fields import TrustLevel
 
 
 @dataclass(frozen=True)
@@ -57,24 +49,6 @@ class LevelFigures:
     """The share of the quasi columns' detail that is lost."""
     numeric_error: float
     """The least mean squared error, in variances, promised of a linear reconstruction."""
-
-
-@dataclass(frozen=True)
-class ColumnNote:
-    name: str
-    role: str
-    treatment: str
-    correction: str
-    """What an analyst must allow for."""
-
-
-@dataclass(frozen=True)
-class Manifest:
-    table: str
-    level: TrustLevel
-    rows: int
-    columns: tuple[ColumnNote, ...]
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)

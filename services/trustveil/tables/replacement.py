@@ -9,17 +9,22 @@ that exist: a cell whose last replacement in the later state came before the new
 value already, and before its last replacement any other cell's history is unconstrained.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trustveil.arrays.rows import Ints
 from trustveil.privacy.nested_noise import neighbours
+from trustveil.tables.repeats import PersonDraws, Seeds
 
 State: TypeAlias = NDArray[np.void]
 """For each column and row: `when` it was last replaced (0 for never) and by which `value`."""
 _CELL = np.dtype([("when", np.float32), ("value", np.int32)])
+_NEVER = 1e-12
+"""The chance that a cell outlasts a rate of 1, at which its history would have no end."""
 
 
 def on_demand(
@@ -44,6 +49,24 @@ def on_demand(
     return state
 
 
-def apply(codes: NDArray[np.int32], cells: State) -> NDArray[np.int32]:
+def by_person(
+    rate: float, domain_sizes: list[int], seeds: Iterable[Seeds], draws: PersonDraws
+) -> State:
+    """The state at a rate, of the one history that each column's seeds stand for."""
+    state = np.zeros((len(domain_sizes), len(draws.people)), _CELL)
+    for cells, size, own in zip(state, domain_sizes, seeds, strict=True):
+        rows, kept = np.arange(len(own)), np.ones(len(own))
+        for event in count(0, 2):
+            kept *= draws.uniform(own[rows], event)
+            due = kept >= max(1 - rate, _NEVER)
+            rows, kept = rows[due], kept[due]
+            if not len(rows):
+                break
+            cells["when"][rows] = np.maximum(1 - kept, _NEVER)
+            cells["value"][rows] = draws.uniform(own[rows], event + 1) * size
+    return state
+
+
+def apply(codes: Ints, cells: State) -> Ints:
     """One column's released codes, from its true ones and its part of a state."""
     return np.where(cells["when"] > 0, cells["value"], codes)

@@ -53,5 +53,14 @@ class Resolution:
         return rounded
 
 
+def significant(values: Doubles, digits: int) -> Doubles:
+    """Numbers of zero or more, each rounded to so many significant digits."""
+    powers = np.floor(np.log10(np.where(values > 0, values, 1))).astype(int)
+    rounded = np.empty_like(values)
+    for power in np.unique(powers).tolist():
+        rounded[powers == power] = Resolution(digits - 1 - power).round(values[powers == power])
+    return rounded
+
+
 def _is_whole(values: Doubles) -> bool:
     return bool(np.all(np.abs(values - np.rint(values)) <= 1e-14 * np.abs(values)))

@@ -7,7 +7,7 @@ GRIDS = {"job": JOBS}
 
 
 def datafly(k, **columns):
-    return ladder_of(columns, GRIDS, method="datafly").labels(k).to_pydict()
+    return ladder_of(columns, GRIDS, method="datafly").generalised(k).labels().to_pydict()
 
 
 def jobs(*numbers):
@@ -39,6 +39,10 @@ def test_company_at_a_higher_rung_is_a_whole_class_of_the_rung_below():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_hidden_cell_stays_hidden_at_every_higher_k(seed):
     _, _, ladder = random_case(seed, "datafly")
-    copies = [ladder.labels(k) for k in (1, 2, 5, 10, 20, 50, 200) if k <= ladder.people]
+    copies = [
+        ladder.generalised(k).labels()
+        for k in (1, 2, 5, 10, 20, 50, 200)
+        if k <= ladder.profiles.headcount()
+    ]
     hidden = np.array([[c.to_pylist() for c in copy.columns] for copy in copies], object) == "*"
     assert (hidden[:-1] <= hidden[1:]).all()

@@ -1,13 +1,11 @@
 from collections import Counter
-from datetime import date, datetime
-from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
 from tests.support.ladders import METHODS, ladder_of
 from trustveil.errors import InvalidInput
-from trustveil.tables.generalisation import hierarchy_from_grid
+from trustveil.tables.generalisation import build_ladder, hierarchy_from_grid
 
 TOWNS = "Oslo;North;*|Umeå;North;*|Bari;South;*|Faro;South;*"
 
@@ -18,7 +16,7 @@ def grid(text):
 
 def labels(values, k=2, hierarchy=None, **options):
     grids = {"x": grid(hierarchy)} if hierarchy else None
-    return ladder_of({"x": values}, grids, **options).labels(k)["x"].to_pylist()
+    return ladder_of({"x": values}, grids, **options).generalised(k).labels()["x"].to_pylist()
 
 
 @pytest.mark.parametrize(
@@ -43,7 +41,7 @@ def test_a_value_that_the_file_lacks_is_named_in_the_table_and_in_a_batch():
         labels(["Oslo", "Rome"], hierarchy=TOWNS)
     ladder = ladder_of({"x": ["Oslo", "Bari"]}, {"x": grid(TOWNS)})
     with pytest.raises(InvalidInput, match=message):
-        ladder.for_batch(pa.table({"x": ["Faro", "Rome"]}))
+        build_ladder(pa.table({"x": ["Faro", "Rome"]}), ladder.hierarchies)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -65,8 +63,8 @@ def test_files_as_people_save_them_give_the_same_labels(text, method):
 
 def test_a_star_below_the_top_costs_as_much_as_any_other():
     ladder = ladder_of({"x": ["a", "b"]}, {"x": grid("a;*;*|b;*;*|c;C;*|d;C;*")})
-    assert ladder.labels(2)["x"].to_pylist() == ["*", "*"]
-    assert ladder.loss(2) == 1
+    assert ladder.generalised(2).labels()["x"].to_pylist() == ["*", "*"]
+    assert ladder.generalised(2).loss() == 1
 
 
 def test_cells_find_their_lines_however_a_number_is_written():
@@ -87,36 +85,6 @@ def test_a_file_may_say_where_the_empty_value_belongs():
     assert labels([None, "Oslo"], 2, f"{TOWNS}|;North;*") == ["North"] * 2
 
 
-@pytest.mark.parametrize(
-    ("values", "first", "second"),
-    [
-        ([-10, -9, 9, 10], "-10 to -9", "9 to 10"),
-        ([0.1, 0.30000000000000004, 2.0, 1e300], "0.1 to 0.30000000000000004", "2 to 1e+300"),
-        ([-0.0, 0.0, 1.0, float("inf")], "0", "1 to inf"),
-        ([1, 2, 2**62, 2**62 + 1], "1 to 2", f"{2**62} to {2**62 + 1}"),
-        ([Decimal(n) / 4 for n in range(4)], "0.00 to 0.25", "0.50 to 0.75"),
-        (
-            [date(1899, 12, 31), date(1968, 2, 29), None, None],
-            "1899-12-31 to 1968-02-29",
-            None,
-        ),
-        (
-            pa.array([datetime(2020, 1, 1, hour) for hour in (1, 1, 2, 3)], pa.timestamp("us")),
-            "2020-01-01 01:00:00",
-            "2020-01-01 02:00:00 to 2020-01-01 03:00:00",
-        ),
-    ],
-)
-def test_ranges_include_both_ends_exactly(values, first, second):
-    assert labels(values) == [first, first, second, second]
-
-
-def test_datafly_widens_ranges_by_doubling():
-    ladder = ladder_of({"x": [1, 2, 3, 4, 10, 20, 30, 40, 50, 60, 70, 80]}, method="datafly")
-    assert ladder.labels(2)["x"].unique().to_pylist()[:3] == ["1 to 2", "3 to 4", "10 to 20"]
-    assert labels([1, 2, 3, None, None, 3], method="datafly")[2:4] == ["3", None]
-
-
 def test_codes_lose_characters_from_the_right():
     codes = ["02138", "02139", "13053", "13068", "SW1", "SE10"]
     assert labels(codes, prefix=["x"]) == ["0213*"] * 2 + ["130**"] * 2 + ["S****"] * 2
@@ -124,10 +92,12 @@ def test_codes_lose_characters_from_the_right():
 
 def test_a_batch_may_bring_new_numbers_and_text_but_not_text_for_numbers():
     ladder = ladder_of({"age": [1, 2], "town": ["Oslo", "Oslo"]})
-    batch = ladder.for_batch(pa.table({"age": [7, 8, 20, 21], "town": ["Bari"] * 4}))
-    assert batch.labels(2).to_pylist()[0] == {"age": "7 to 8", "town": "Bari"}
-    with pytest.raises(InvalidInput, match=r"'age' held numbers or dates .* 'old'"):
-        ladder.for_batch(pa.table({"age": ["old"], "town": ["Oslo"]}))
+    batch = build_ladder(
+        pa.table({"age": [7, 8, 20, 21], "town": ["Bari"] * 4}), ladder.hierarchies
+    )
+    assert batch.generalised(2).labels().to_pylist()[0] == {"age": "5 to 9", "town": "Bari"}
+    with pytest.raises(InvalidInput, match=r"'age' held numbers .* 'old'"):
+        build_ladder(pa.table({"age": ["old"], "town": ["Oslo"]}), ladder.hierarchies)
 
 
 @pytest.mark.parametrize("method", METHODS)

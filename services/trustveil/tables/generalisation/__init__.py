@@ -3,8 +3,10 @@
 from trustveil.tables.generalisation.hierarchy import Hierarchy, hierarchy_for, hierarchy_from_grid
 from trustveil.tables.generalisation.ladder import Ladder, Method, build_ladder
 from trustveil.tables.generalisation.rungs import RUNGS, rung_for
+from trustveil.tables.generalisation.tree import HIDDEN
 
 __all__ = [
+    "HIDDEN",
     "RUNGS",
     "Hierarchy",
     "Ladder",

@@ -11,10 +11,10 @@ import numpy as np
 
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.common.progress import Progress
-from trustveil.tables.generalisation.domains import Tree
 from trustveil.tables.generalisation.grouping import group, joint_keys
-from trustveil.tables.generalisation.profiles import Members, Profiles
+from trustveil.tables.generalisation.profiles import Membership, Profiles
 from trustveil.tables.generalisation.rungs import Rung
+from trustveil.tables.generalisation.tree import Tree
 
 
 def datafly(
@@ -46,7 +46,7 @@ def datafly(
     return rungs
 
 
-def _complement(members: Members, sequences: Ints, hidden: Bools, k: int) -> None:
+def _complement(members: Membership, sequences: Ints, hidden: Bools, k: int) -> None:
     """Hide classes until k people are hidden, never leaving a sequence with fewer than k."""
     sizes = members.headcounts(np.arange(len(hidden)))
     while members.headcount(hidden) < k and not hidden.all():

@@ -10,25 +10,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints
-from trustveil.tables.generalisation.domains import Domain, Tree
 from trustveil.tables.generalisation.grouping import extents, group
 from trustveil.tables.generalisation.profiles import Profiles
+from trustveil.tables.generalisation.tree import Tree
 
 PATTERNS = 8192
 WORK = 250_000_000
 """Cells examined, over all patterns, before the remainder is left to splitting."""
 BIT_WORTH = 0.2
 """Loss that is worth accepting for a level that makes rows one bit more alike."""
-RANGE_PIECES = (32, 16, 8, 4, 2, 1)
 
 
-def gather(domains: Sequence[Domain], profiles: Profiles, k: int) -> Ints:
+def greedy_grouping(trees: Sequence[Tree], profiles: Profiles, k: int) -> Ints:
     """Each profile's class. The last holds whoever was left over, and may be short of k."""
     rng = np.random.default_rng(0)
     hashes, prices = [], []
-    for domain, leaves in zip(domains, profiles.leaves, strict=True):
-        levels = [group(nodes[leaves])[0] for nodes in _levels(domain)]
-        prices.append([_price(domain, leaves, profiles.sizes, nodes) for nodes in levels])
+    for tree, leaves in zip(trees, profiles.leaves, strict=True):
+        levels = [group(nodes[leaves])[0] for nodes in tree.ancestors]
+        prices.append([_price(tree, leaves, profiles.sizes, nodes) for nodes in levels])
         # Two groups whose hashes collide only make one wider class.
         hashes += [rng.integers(1 << 63, size=nodes.max() + 1)[nodes] for nodes in levels]
 
@@ -37,7 +36,7 @@ def gather(domains: Sequence[Domain], profiles: Profiles, k: int) -> Ints:
     classes = np.full(len(profiles), len(profiles))
     count = work = 0
     for pattern in _cheapest_patterns(prices):
-        work += len(unplaced) * len(domains)
+        work += len(unplaced) * len(trees)
         if len(unplaced) < k or work > WORK:
             break
         keys = table[pattern].sum(0)
@@ -53,17 +52,10 @@ def gather(domains: Sequence[Domain], profiles: Profiles, k: int) -> Ints:
     return group(classes)[0]
 
 
-def _levels(domain: Domain) -> list[Ints]:
-    if isinstance(domain, Tree):
-        return list(domain.ancestors)
-    leaves: Ints = np.arange(len(domain))
-    return [leaves] + [leaves * n // len(domain) for n in RANGE_PIECES if 2 * n <= len(domain)]
-
-
-def _price(domain: Domain, leaves: Ints, sizes: Ints, nodes: Ints) -> float:
+def _price(tree: Tree, leaves: Ints, sizes: Ints, nodes: Ints) -> float:
     shares = np.bincount(nodes, sizes) / sizes.sum()
     low, high = extents(leaves[None], leaves[None], nodes, len(shares))
-    return float(shares @ (domain.loss(low[0], high[0]) - BIT_WORTH * np.log2(shares)))
+    return float(shares @ (tree.loss(low[0], high[0]) - BIT_WORTH * np.log2(shares)))
 
 
 def _cheapest_patterns(prices: Sequence[Sequence[float]]) -> Ints:

@@ -12,7 +12,10 @@ import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
-from trustveil.tables.generalisation.domains import HIDDEN, Domain, Ranges, Texts, Tree
+from trustveil.tables import policy
+from trustveil.tables.cells import number_values, plain
+from trustveil.tables.generalisation.bands import Bands, is_ordered, unit_of
+from trustveil.tables.generalisation.tree import HIDDEN, Texts, Tree
 
 Column: TypeAlias = "pa.ChunkedArray[Any]"
 Line: TypeAlias = tuple[str, ...]
@@ -32,29 +35,32 @@ class Hierarchy:
     kind: Kind
     levels: tuple[Texts, ...] = ()
     """A file's values and then each level of their labels, short of the top."""
+    bands: Bands | None = None
 
-    def encode(self, cells: Column) -> tuple[Domain, Ints]:
+    def encode(self, cells: Column) -> tuple[Tree, Ints]:
         """The leaves that these cells can be, and each cell's leaf."""
         values, codes = number_values(cells)
-        domain: Domain
         if self.kind == Kind.FILE:
-            domain, leaves = self._listed(values)
-        elif self.kind == Kind.RANGES:
-            domain, leaves = self._ranges(values), np.arange(len(values))
+            tree, leaves = self._listed(values)
+        elif self.bands:
+            tree, leaves = self._ranges(values, self.bands)
         else:
             names = values.cast(pa.string())
             prefixes = _prefixes(names) if self.kind == Kind.PREFIX else []
-            domain, leaves = Tree.from_levels([names, *prefixes])
-        return domain, leaves.astype(np.int32).take(codes)
+            tree, leaves = Tree.from_levels([names, *prefixes])
+        return tree, leaves.astype(np.int32).take(codes)
 
-    def _ranges(self, values: Texts) -> Ranges:
-        if values.null_count < len(values) and not _is_ordered(values.type):
+    def _ranges(self, values: Texts, bands: Bands) -> tuple[Tree, Ints]:
+        if values.null_count == len(values):
+            values = pa.nulls(len(values), pa.float64())
+        elif not is_ordered(values.type) or unit_of(values.type) != bands.unit:
             raise InvalidInput(
-                f"the quasi column {self.column!r} held numbers or dates when the table was added, "
-                f"and now holds text, among {listed(values.to_pylist())}; correct those cells"
+                f"the quasi column {self.column!r} held {bands.unit}s when the table was added, "
+                f"and now holds others, among {listed(values.to_pylist())}; correct those cells"
             )
         names = values.cast(pa.string())
-        return Ranges(_without_zero_fraction(names) if pa.types.is_temporal(values.type) else names)
+        temporal = pa.types.is_temporal(values.type)
+        return bands.tree(values, _without_zero_fraction(names) if temporal else names)
 
     def _listed(self, values: Texts) -> tuple[Tree, Ints]:
         levels = self.levels
@@ -79,12 +85,32 @@ class Hierarchy:
         return tree, leaves[lines.to_numpy()]
 
 
-def hierarchy_for(column: str, values: Column, prefix: bool = False) -> Hierarchy:
+def hierarchy_for(name: str, values: Column, rule: policy.Column) -> Hierarchy:
     """Ranges for numbers and dates; text is shown or hidden, or loses characters from the right."""
-    if prefix:
-        return Hierarchy(column, Kind.PREFIX)
-    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-    return Hierarchy(column, Kind.RANGES if _is_ordered(kind) else Kind.FLAT)
+    if rule.hierarchy == policy.PREFIX:
+        return Hierarchy(name, Kind.PREFIX)
+    cells = plain(values.combine_chunks())
+    is_date = unit_of(cells.type) == "date"
+    is_number = is_ordered(cells.type) and unit_of(cells.type) == "number"
+    if cells.null_count < len(cells):
+        if rule.bands and not (is_date or (is_number and not isinstance(rule.bands, str))):
+            raise InvalidInput(_unsuited(name, "bands", cells))
+        if rule.bounds and not (is_date if isinstance(rule.bounds[0], str) else is_number):
+            raise InvalidInput(_unsuited(name, "bounds", cells))
+    elif rule.bands or rule.bounds:
+        raise InvalidInput(f"the quasi column {name!r} is empty; remove its bands and bounds")
+    if not is_ordered(cells.type):
+        return Hierarchy(name, Kind.FLAT)
+    return Hierarchy(
+        name, Kind.RANGES, (), Bands.fit(cells, rule.bands, rule.bounds, rule.censored)
+    )
+
+
+def _unsuited(name: str, option: str, cells: Texts) -> str:
+    return (
+        f"the `{option}` of the quasi column {name!r} do not suit its cells, which are of type "
+        f"{cells.type}; list cells that are not numbers or dates under `missing`, or remove them"
+    )
 
 
 def hierarchy_from_grid(column: str, grid: Sequence[Sequence[str | None]]) -> Hierarchy:
@@ -143,29 +169,6 @@ def _fault_in_nesting(lines: Sequence[Line]) -> str | None:
 def _without_zero_fraction(texts: Any) -> Texts:
     shorter: Texts = pc.replace_substring_regex(texts, r"(\d)\.0+(Z|[-+]\d{4})?$", r"\1\2")
     return shorter
-
-
-def _is_ordered(kind: pa.DataType) -> bool:
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal
-    return any(test(kind) for test in tests)
-
-
-def number_values(column: Column) -> tuple[Texts, Ints]:
-    """The values that occur, in order with the empty one last, and each cell's place among them."""
-    cells: Any = column.combine_chunks()
-    if pa.types.is_floating(cells.type):
-        cells = pc.add(cells, 0)  # -0.0 is 0.0
-    if not pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_encode()
-    entries = pa.concat_arrays([cells.dictionary, pa.nulls(1, cells.dictionary.type)])
-    codes = cells.indices.cast(pa.int32()).fill_null(len(entries) - 1).to_numpy()
-    used = np.flatnonzero(np.bincount(codes))
-    entries = entries.take(used)
-    places = np.zeros(used[-1] + 1, np.int32)
-    places[used] = pc.rank(entries, tiebreaker="dense").to_numpy() - 1
-    holders = np.zeros(places.max() + 1, np.int64)
-    holders[places[used]] = np.arange(len(used))
-    return entries.take(holders), places.take(codes)
 
 
 def _prefixes(codes: Any) -> list[Texts]:

@@ -13,12 +13,12 @@ import numpy as np
 
 from trustveil.arrays.rows import Ints
 from trustveil.common.progress import Progress
-from trustveil.tables.generalisation.domains import Domain
-from trustveil.tables.generalisation.greedy_grouping import gather
+from trustveil.tables.generalisation.greedy_grouping import greedy_grouping
 from trustveil.tables.generalisation.merge import merge
 from trustveil.tables.generalisation.profiles import Profiles, total_loss
 from trustveil.tables.generalisation.rungs import RUNGS, Rung
 from trustveil.tables.generalisation.split import split
+from trustveil.tables.generalisation.tree import Tree
 
 TOP_DOWN = RUNGS[::-1]
 OTHER_ORDERS = ((50, 5, 10, 20, 2, 100), (10, 50, 20, 5, 2, 100))
@@ -30,7 +30,7 @@ SEARCH_CELLS = 1_000_000
 class NestedPartition:
     """Each profile's class at the rungs made so far."""
 
-    domains: Sequence[Domain]
+    trees: Sequence[Tree]
     profiles: Profiles
     classes: dict[int, Ints] = field(default_factory=dict)
 
@@ -41,15 +41,15 @@ class NestedPartition:
         if coarser is None:
             coarser = np.zeros(len(self.profiles), np.int64)
         if finer:
-            self.classes[k] = merge(self.domains, self.profiles, self.classes[finer], coarser, k)
+            self.classes[k] = merge(self.trees, self.profiles, self.classes[finer], coarser, k)
         else:
             self._split(coarser, k)
 
-    def gather(self, k: int) -> None:
+    def start_greedily(self, k: int) -> None:
         """Make the first rung from classes taken anywhere in the table."""
-        self._split(gather(self.domains, self.profiles, k), k)
+        self._split(greedy_grouping(self.trees, self.profiles, k), k)
         everyone = np.zeros(len(self.profiles), np.int64)
-        self.classes[k] = merge(self.domains, self.profiles, self.classes[k], everyone, k)
+        self.classes[k] = merge(self.trees, self.profiles, self.classes[k], everyone, k)
 
     def rungs(self) -> dict[int, Rung]:
         rungs = {}
@@ -57,40 +57,40 @@ class NestedPartition:
         for k, classes in sorted(self.classes.items()):
             parents = np.zeros(finer.max() + 1, np.int32)
             parents[finer] = classes
-            rungs[k], finer = Rung(parents, np.zeros(len(self.domains), np.int8)), classes
+            rungs[k], finer = Rung(parents, np.zeros(len(self.trees), np.int8)), classes
         return rungs
 
     def cost(self) -> float:
         """The product of the rungs' losses, so that a tenth saved counts the same at any rung."""
         return math.prod(
-            1 + float(total_loss(self.domains, *self.profiles.extents(c))[c] @ self.profiles.sizes)
+            1 + float(total_loss(self.trees, *self.profiles.extents(c))[c] @ self.profiles.sizes)
             for c in self.classes.values()
         )
 
     def _split(self, coarser: Ints, k: int) -> None:
-        block = split(self.domains, self.profiles, coarser, k)
+        block = split(self.trees, self.profiles, coarser, k)
         self.profiles = self.profiles.take(block.positions, block.sizes)
         self.classes = {rung: classes[block.positions] for rung, classes in self.classes.items()}
         self.classes[k] = block.classes
 
 
 def partition(
-    domains: Sequence[Domain], profiles: Profiles, ks: Sequence[int], progress: Progress
+    trees: Sequence[Tree], profiles: Profiles, ks: Sequence[int], progress: Progress
 ) -> NestedPartition:
     """The best of the ladders up to 100, merged upwards for any higher k."""
-    small = profiles.sizes.sum() * len(domains) <= SEARCH_CELLS
+    small = profiles.sizes.sum() * len(trees) <= SEARCH_CELLS
     orders = [TOP_DOWN, *(OTHER_ORDERS if small else ())]
     higher = [k for k in ks if k > RUNGS[-1]]
     done, steps = count(1), len(orders) * len(RUNGS) + len(higher)
-    nests = [NestedPartition(domains, profiles) for _ in orders]
-    for nest, order in zip(nests, orders, strict=True):
+    ladders = [NestedPartition(trees, profiles) for _ in orders]
+    for nested, order in zip(ladders, orders, strict=True):
         for k in order:
-            if nest.classes or order is TOP_DOWN:
-                nest.add(k)
+            if nested.classes or order is TOP_DOWN:
+                nested.add(k)
             else:
-                nest.gather(k)
+                nested.start_greedily(k)
             progress("Partitioning", next(done), steps)
-    best = min(nests, key=NestedPartition.cost) if len(nests) > 1 else nests[0]
+    best = min(ladders, key=NestedPartition.cost) if len(ladders) > 1 else ladders[0]
     for k in higher:
         best.add(k)
         progress("Partitioning", next(done), steps)

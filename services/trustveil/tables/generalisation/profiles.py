@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints
-from trustveil.tables.generalisation.domains import Domain
 from trustveil.tables.generalisation.grouping import (
     extents,
     group,
@@ -15,10 +14,11 @@ from trustveil.tables.generalisation.grouping import (
     sort_order,
     sums,
 )
+from trustveil.tables.generalisation.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class Membership:
     """Who is in each of some units, such as profiles or classes, so that people can be counted."""
 
     sizes: Ints
@@ -32,13 +32,13 @@ class Members:
     def headcount(self, chosen: Bools) -> int:
         return int(self.headcounts(chosen.astype(np.int8))[1:].sum())
 
-    def joined(self, classes: Ints) -> "Members":
+    def joined(self, classes: Ints) -> "Membership":
         """The members of the classes that these units are put in."""
         if self.pairs is None:
-            return Members(sums(classes, self.sizes), None)
+            return Membership(sums(classes, self.sizes), None)
         units, people = classes[self.pairs[0]], self.pairs[1]
         firsts = group(joint_keys((units, people), len(units)))[1]
-        return Members(np.bincount(units[firsts]), (units[firsts], people[firsts]))
+        return Membership(np.bincount(units[firsts]), (units[firsts], people[firsts]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +65,16 @@ class Profiles:
     def headcount(self) -> int:
         return int(self.sizes.sum() if self.people is None else self.people.max() + 1)
 
-    def members(self) -> Members:
+    def members(self) -> Membership:
         pairs = None if self.people is None else (np.arange(len(self)), self.people)
-        return Members(self.sizes, pairs)
+        return Membership(self.sizes, pairs)
 
     def extents(self, classes: Ints) -> tuple[Ints, Ints]:
         return extents(self.leaves, self.leaves, classes, int(classes.max()) + 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class RowProfiles:
     """A table's profiles, and the way back from them to its rows."""
 
     profiles: Profiles
@@ -108,9 +108,9 @@ class Census:
         return positions[self.record_of_row]
 
 
-def total_loss(domains: Sequence[Domain], low: Ints, high: Ints) -> Floats:
+def total_loss(trees: Sequence[Tree], low: Ints, high: Ints) -> Floats:
     """The loss of one row, added over the columns, in each class with these extents."""
     total = np.zeros(low.shape[1], np.float32)
-    for domain, lowest, highest in zip(domains, low, high, strict=True):
-        total += domain.loss(lowest, highest)
+    for tree, lowest, highest in zip(trees, low, high, strict=True):
+        total += tree.loss(lowest, highest)
     return total

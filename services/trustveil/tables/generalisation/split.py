@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from trustveil.arrays.rows import Bools, Floats, Ints
-from trustveil.tables.generalisation.domains import Domain
 from trustveil.tables.generalisation.grouping import (
     changes,
     extents,
@@ -23,13 +22,14 @@ from trustveil.tables.generalisation.grouping import (
     sums,
 )
 from trustveil.tables.generalisation.profiles import Profiles, total_loss
-from trustveil.tables.generalisation.split_candidates import make_offer
+from trustveil.tables.generalisation.split_candidates import split_candidate
+from trustveil.tables.generalisation.tree import Tree
 
 BLOCK = 1 << 16
 """Profiles handled together; their working arrays fit in the processor's cache."""
 THREADS = 4
 """More would mostly wait for the interpreter's lock."""
-ODDNESS = 0.3
+OUTLIER_WEIGHT = 0.3
 """How much lending prefers people who are unlike their own part to those who are like the rest."""
 
 
@@ -60,14 +60,14 @@ class Block:
         return Block(self.positions[members], self.sizes[members], numbers[self.classes[members]])
 
 
-def split(domains: Sequence[Domain], profiles: Profiles, classes: Ints, k: int) -> Block:
+def split(trees: Sequence[Tree], profiles: Profiles, classes: Ints, k: int) -> Block:
     """Finer classes of k people or more. A profile that lends people appears more than once."""
     pending = [Block.sort(np.arange(len(profiles)), profiles.sizes, classes)]
     blocks: list[Block] = []
     with ThreadPoolExecutor(min(pa.cpu_count(), THREADS)) as pool:
         while pending:
             pieces = [piece for block in pending for piece in block.pieces()]
-            steps = list(pool.map(partial(_step, domains, profiles, k), pieces))
+            steps = list(pool.map(partial(_step, trees, profiles, k), pieces))
             blocks += [block for finished, _ in steps for block in finished if len(block.sizes)]
             pending = [parts for _, parts in steps if len(parts.sizes)]
     firsts = np.cumsum([0] + [block.classes[-1] + 1 for block in blocks[:-1]])
@@ -79,7 +79,7 @@ def split(domains: Sequence[Domain], profiles: Profiles, classes: Ints, k: int) 
 
 
 def _step(
-    domains: Sequence[Domain], profiles: Profiles, k: int, block: Block
+    trees: Sequence[Tree], profiles: Profiles, k: int, block: Block
 ) -> tuple[list[Block], Block]:
     """The classes that are final, and the parts that the others fall into."""
     counts = _counts(profiles, block)
@@ -88,7 +88,7 @@ def _step(
     if not splittable.any():
         return [too_small], large
     leaves = profiles.leaves.take(large.positions, 1)
-    stuck, parts = _split_once(domains, leaves, large, counts[splittable[block.classes]], k)
+    stuck, parts = _split_once(trees, leaves, large, counts[splittable[block.classes]], k)
     return [too_small, stuck], parts
 
 
@@ -103,16 +103,16 @@ def _counts(profiles: Profiles, block: Block) -> Ints:
 
 
 def _split_once(
-    domains: Sequence[Domain], leaves: Ints, block: Block, counts: Ints, k: int
+    trees: Sequence[Tree], leaves: Ints, block: Block, counts: Ints, k: int
 ) -> tuple[Block, Block]:
     """The classes that no column can split, and the parts of the others."""
     running = running_count(counts)
-    offers = [
-        make_offer(domain, column, block.classes, running, k)
-        for domain, column in zip(domains, leaves, strict=True)
+    candidates = [
+        split_candidate(tree, column, block.classes, running, k)
+        for tree, column in zip(trees, leaves, strict=True)
     ]
-    reserves = np.max([offer.reserves for offer in offers], 0)
-    scores = np.stack([reserves] + [offer.scores for offer in offers])
+    deferred_scores = np.max([candidate.deferred_scores for candidate in candidates], 0)
+    scores = np.stack([deferred_scores] + [candidate.scores for candidate in candidates])
     choices = scores.argmax(0) - 1
     chosen = choices[block.classes]
 
@@ -120,14 +120,14 @@ def _split_once(
     targets = block.classes.copy()
     owed = np.zeros_like(counts)
     first = len(choices)
-    for column, offer in enumerate(offers):
+    for column, candidate in enumerate(candidates):
         members = np.flatnonzero(chosen == column)
-        parts = offer.parts_of(block.classes[members], leaves[column, members])
-        targets[members] = np.where(offer.kept[parts] > 0, first + parts, targets[members])
-        owed[members] = offer.lent[parts]
-        first += len(offer.kept)
+        parts = candidate.parts_of(block.classes[members], leaves[column, members])
+        targets[members] = np.where(candidate.kept[parts] > 0, first + parts, targets[members])
+        owed[members] = candidate.lent[parts]
+        first += len(candidate.kept)
 
-    lenders, lent = _borrow(domains, leaves, block.classes, counts, owed, targets == block.classes)
+    lenders, lent = _borrow(trees, leaves, block.classes, counts, owed, targets == block.classes)
     sizes = block.sizes * (chosen >= 0)
     sizes[lenders] -= lent
     stay = np.flatnonzero(sizes)
@@ -139,7 +139,7 @@ def _split_once(
 
 
 def _borrow(
-    domains: Sequence[Domain], leaves: Ints, classes: Ints, counts: Ints, owed: Ints, in_rest: Bools
+    trees: Sequence[Tree], leaves: Ints, classes: Ints, counts: Ints, owed: Ints, in_rest: Bools
 ) -> tuple[Ints, Ints]:
     """The profiles that make up what their part owes to the rest, and how many each lends."""
     lenders = np.flatnonzero((owed > 0) & (counts > 0))
@@ -149,9 +149,9 @@ def _borrow(
     rest = leaves[:, in_rest]
     low, high = extents(rest, rest, classes[in_rest], classes[-1] + 1)
     own = leaves.take(lenders, 1)
-    costs = _joined(domains, own, low.take(owners, 1), high.take(owners, 1))
+    costs = _joined(trees, own, low.take(owners, 1), high.take(owners, 1))
     typical = _medians(own, owners)
-    costs -= ODDNESS * _joined(domains, own, typical, typical)
+    costs -= OUTLIER_WEIGHT * _joined(trees, own, typical, typical)
     steps = ((costs - costs.min()) * 1024).astype(np.int64)
     lenders = lenders[sort_order(joint_keys((owners, steps), len(owners)))[1]]
 
@@ -161,8 +161,8 @@ def _borrow(
     return lenders[lent > 0], lent[lent > 0]
 
 
-def _joined(domains: Sequence[Domain], leaves: Ints, low: Ints, high: Ints) -> Floats:
-    return total_loss(domains, np.minimum(leaves, low), np.maximum(leaves, high))
+def _joined(trees: Sequence[Tree], leaves: Ints, low: Ints, high: Ints) -> Floats:
+    return total_loss(trees, np.minimum(leaves, low), np.maximum(leaves, high))
 
 
 def _medians(leaves: Ints, classes: Ints) -> Ints:

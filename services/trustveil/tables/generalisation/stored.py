@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from trustveil.arrays.rows import Ints
-from trustveil.tables.generalisation.domains import Domain, Ranges, Texts, Tree
+from trustveil.tables.cells import packed, unpacked
+from trustveil.tables.generalisation.bands import Bands
 from trustveil.tables.generalisation.hierarchy import Hierarchy, Kind
 from trustveil.tables.generalisation.profiles import Profiles
 from trustveil.tables.generalisation.rungs import Rung
+from trustveil.tables.generalisation.tree import Tree
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+_BANDS: TypeAdapter[Bands | None] = TypeAdapter(Bands | None)
 
 
 def narrowed(numbers: Ints) -> Ints:
@@ -21,24 +24,31 @@ def narrowed(numbers: Ints) -> Ints:
     return numbers.astype(np.min_scalar_type(numbers.max()))
 
 
-def pack_columns(hierarchies: Sequence[Hierarchy], domains: Sequence[Domain]) -> Arrays:
+def pack_columns(hierarchies: Sequence[Hierarchy], trees: Sequence[Tree]) -> Arrays:
     arrays = {"columns": np.array([(h.column, str(h.kind)) for h in hierarchies])}
-    for at, (hierarchy, domain) in enumerate(zip(hierarchies, domains, strict=True)):
-        arrays[f"levels_{at}"] = _pack_texts(hierarchy.levels)
-        arrays[f"names_{at}"] = _pack_texts([domain.names])
-        if isinstance(domain, Tree):
-            arrays[f"ancestors_{at}"] = domain.ancestors
+    for at, (hierarchy, tree) in enumerate(zip(hierarchies, trees, strict=True)):
+        arrays[f"levels_{at}"] = packed(hierarchy.levels)
+        arrays[f"bands_{at}"] = pack_bands(hierarchy.bands)
+        arrays[f"names_{at}"] = packed([tree.names])
+        arrays[f"ancestors_{at}"] = tree.ancestors
     return arrays
 
 
-def unpack_columns(arrays: Arrays) -> tuple[list[Hierarchy], list[Domain]]:
-    hierarchies = []
-    domains: list[Domain] = []
+def unpack_columns(arrays: Arrays) -> tuple[list[Hierarchy], list[Tree]]:
+    hierarchies, trees = [], []
     for at, (column, kind) in enumerate(arrays["columns"].tolist()):
-        hierarchies.append(Hierarchy(column, Kind(kind), _unpack_texts(arrays[f"levels_{at}"])))
-        (names,), ancestors = _unpack_texts(arrays[f"names_{at}"]), arrays.get(f"ancestors_{at}")
-        domains.append(Ranges(names) if ancestors is None else Tree(ancestors, names))
-    return hierarchies, domains
+        levels, bands = unpacked(arrays[f"levels_{at}"]), unpack_bands(arrays[f"bands_{at}"])
+        hierarchies.append(Hierarchy(column, Kind(kind), levels, bands))
+        trees.append(Tree(arrays[f"ancestors_{at}"], unpacked(arrays[f"names_{at}"])[0]))
+    return hierarchies, trees
+
+
+def pack_bands(bands: Bands | None) -> NDArray[np.str_]:
+    return np.array(_BANDS.dump_json(bands).decode())
+
+
+def unpack_bands(text: NDArray[np.str_]) -> Bands | None:
+    return _BANDS.validate_json(text.item())
 
 
 def pack_profiles(profiles: Profiles) -> Arrays:
@@ -64,16 +74,3 @@ def unpack_rungs(arrays: Arrays) -> dict[int, Rung]:
         k: Rung(arrays[f"parents_{k}"], np.array(floors), bool(suppresses))
         for k, suppresses, *floors in arrays["rungs"].tolist()
     }
-
-
-def _pack_texts(columns: Sequence[Texts]) -> NDArray[np.uint8]:
-    table = pa.table({str(at): column for at, column in enumerate(columns)})
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
-
-
-def _unpack_texts(packed: NDArray[np.uint8]) -> tuple[Texts, ...]:
-    table = pa.ipc.open_stream(packed.tobytes()).read_all()
-    return tuple(column.combine_chunks() for column in table.columns)
