@@ -118,7 +118,7 @@ def test_pages_of_users_add_up_to_all(shop, admin):
         (b'[{"user": "u", "item": "i", "time": "soon"}]', 422, "ISO 8601"),
         (b'[{"user": "u", "item": "\\ud800"}]', 422, "item"),
         (b'[{"user": "u", "item": "a\\u0000"}]', 422, "control"),
-        (b"[" + b",".join([b'{"user": "u", "item": "i"}'] * 10_001) + b"]", 413, "10000"),
+        (b"[" + b",".join([b'{"user": "u", "item": "i"}'] * 10_001) + b"]", 422, "10000"),
         (b" " * (MAX_BODY_BYTES + 1), 413, "4 MiB"),
     ],
     ids=lambda value: repr(value)[:40],

@@ -29,5 +29,5 @@ def test_no_request_breaks_the_service_or_its_description(start_cluster, tmp_pat
     result = subprocess.run(
         command, cwd=tmp_path, env={"NO_PROXY": "*"}, capture_output=True, text=True
     )
-    assert result.returncode == 0, result.stdout[-6000:] + result.stderr
+    assert result.returncode == 0, "\n".join(line[:200] for line in result.stdout.splitlines())
     assert logged_errors(cluster) == []

@@ -62,8 +62,7 @@ def _invalid(faults: Sequence[Any]) -> Response:
         for fault in faults[:_FAULTS_NAMED]
     ]
     more = f"; and {len(faults) - len(said):,} more" if len(faults) > len(said) else ""
-    is_too_many = first["type"] == "too_long" and first["loc"] == ("body",)
-    return _problem(413 if is_too_many else 422, "; ".join(said) + more)
+    return _problem(422, "; ".join(said) + more)
 
 
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

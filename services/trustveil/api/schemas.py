@@ -19,6 +19,7 @@ from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.recommend.engines import DEFAULT_ENGINE, ENGINES
 
 MAX_USERS_IN_A_PAGE = 10_000
+MAX_EXCLUSIONS_IN_A_URL = 1000
 
 
 def _checked_id(text: str) -> str:
@@ -69,7 +70,7 @@ class ListQuery(_Request):
     """How many of the best items to pass over, for a later page."""
     where: list[Condition] = Field([], max_length=MAX_CONDITIONS)
     """ATTRIBUTE:VALUE. Every condition must hold; `genres:Comedy|Drama` means either value."""
-    exclude: list[Id] = Field([], max_length=MAX_NAMED_ITEMS)
+    exclude: list[Id] = Field([], max_length=MAX_EXCLUSIONS_IN_A_URL)
     """Items to leave out."""
     reasons: int = Field(0, ge=0, le=MAX_REASONS)
     """How many of the user's or the basket's own items to name for each entry."""
@@ -99,6 +100,8 @@ class BasketRequest(ListQuery):
 
     basket: list[Id] = Field(max_length=MAX_NAMED_ITEMS)
     """What the visitor has chosen. An empty basket gives popular items."""
+    exclude: list[Id] = Field([], max_length=MAX_NAMED_ITEMS)
+    """Items to leave out."""
 
 
 class Event(_Request):

@@ -52,4 +52,8 @@ def error_of(failure: grpc.RpcError, service: str) -> errors.TrustveilError:
         return kind(details, unquote(trailers[OWN_ERROR_KEY]))
     if code in _SILENCES:
         return no_answer(service, code)
+    if code == grpc.StatusCode.UNIMPLEMENTED:
+        return errors.NotReady(
+            f"{service} runs an older Trustveil, which lacks this call; upgrade and restart it"
+        )
     return kind(f"{service}: {details}")
