@@ -1,5 +1,6 @@
 """Tables through a real owner, from file to file, beside anjana and beside plain NumPy."""
 
+import itertools
 import statistics
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import tomli_w
 
 from tests.benchmarks.harness import Result, peak_megabytes, seconds
+from tests.owner.extracts import KEYED, patients
 from tests.support.clusters import Cluster
 from tests.support.ladders import adult_policy, adult_table, run_anjana
 
@@ -19,14 +21,14 @@ MILLION = 1_000_000
 
 
 def run(data, scratch):
-    for part in (anonymity, other_shapes, noise):
+    for part in (anonymity, other_shapes, noise, appends):
         yield from part(data, scratch)
 
 
 def anonymity(data, scratch):
     source, policy = census(data, MILLION, scratch), adult_policy(data)
     anjana = run_anjana(data, source, scratch / "anjana.csv", 5)
-    work, target = "1M rows, 8 quasi-identifiers, k = 5, CSV to CSV", "10x less; aim 20x"
+    work, target = "1M rows, 8 quasi-identifiers, k = 5, CSV to CSV", "20x less; aim 40x"
     once = release(scratch, source, policy, k=5)
     yield Result(work, once["s"], "s", "anjana", anjana, target)
     by_command = release_by_command(scratch, source, policy)
@@ -61,10 +63,33 @@ def noise(_, scratch):
         with owner(scratch) as cluster:
             early, late = third_and_thirtieth(cluster, source, policy | {"scale": scale})
         work = f"{rows:,} x {count} numbers, {scale} scale: a new level, fetched as Parquet"
-        yield Result(work, early, "s", "NumPy and a Parquet write", plain, "2.5x more; aim 1.5x")
+        yield Result(work, early, "s", "NumPy and a Parquet write", plain, "1.7x more; aim 1.3x")
         yield Result("the 30th such level", late, "s", "the 3rd", early, "1.3x more")
     small, large = (numbers(n * MILLION, 10, scratch) for n in (1, 10))
     yield from growth("10M x 10 numbers, added and fetched", scratch, large, small, noise=1)
+
+
+def appends(_, scratch):
+    """Median times of appends 3 to 11 and 196 to 204, on two owners by turns."""
+    starts = itertools.count(10_000, 200)
+
+    def append(tables):
+        rows = patients(start := next(starts), start + 200)
+        return seconds(lambda: tables.append("t", rows))
+
+    with owner(scratch) as one, owner(scratch) as another:
+        young, old = one.client.tables, another.client.tables
+        for tables, earlier in ((young, 2), (old, 195)):
+            tables.add("t", patients(0, 10_000), KEYED)
+            for _ in range(earlier):
+                append(tables)
+        early, late = np.median([[append(young), append(old)] for _ in range(9)], axis=0)
+        old.grant("t", "ann", "trusted")
+        fetch = seconds(lambda: old.read("t", "ann"))
+        erase = seconds(lambda: old.erase("t", "id-7"))
+    yield Result("the 200th append of 200 rows", late, "s", "the 3rd", early, "1.3x more")
+    yield Result("the first fetch of those 200 batches", fetch)
+    yield Result("erasing one person from them", erase)
 
 
 def third_and_thirtieth(cluster, source, policy):

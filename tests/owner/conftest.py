@@ -1,7 +1,9 @@
 import zlib
+from contextlib import closing
 
 import pytest
 
+from tests.owner.in_process import Owner
 from tests.support.tables import POLICY, people
 
 
@@ -29,3 +31,9 @@ def name(tables, seed):
 def owner_only(start_cluster):
     """A cluster of this test's own, which it may kill."""
     return start_cluster(peers=0, groups=0, owner=True)
+
+
+@pytest.fixture
+def owner(tmp_path):
+    with closing(Owner(tmp_path / "owner")) as in_process:
+        yield in_process

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from tests.owner.extracts import KEYED, patients
 from tests.support.clusters import cli, csv_rows
 from tests.support.tables import people, smallest_class
 from trustveil.errors import InvalidInput
@@ -27,6 +28,7 @@ def written(path, text):
     return path
 
 
+@pytest.mark.rule("R7")
 def test_a_spreadsheet_goes_to_three_recipients(cluster, seed, tmp_path):
     name, source, policy = f"t{seed}", tmp_path / "patients.xlsx", tmp_path / "policy.toml"
     write_table(people(seed, 500).drop_columns("row"), source)
@@ -66,6 +68,24 @@ def test_a_recipient_elsewhere_fetches_from_their_own_folder(cluster, tables, na
     assert cli("-C", home, "table", "fetch", name).stdout == (tmp_path / "bob.csv").read_text()
 
 
+def test_a_refresh_and_an_erasure_show_their_cost_and_their_cure(cluster, tables, seed, tmp_path):
+    name, start, extract = f"t{seed}", seed % 10**6 * 1000, tmp_path / "extract.csv"
+    rows = patients(start, start + 450)
+    tables.add(name, rows[:400], KEYED)
+    tables.grant(name, "ann", "trusted")
+    tables.read(name, "ann")
+    write_table(rows[1:], extract)
+    forecast = cluster.cli("table", "refresh", name, extract, "--dry-run")
+    assert "would be made with 50 rows added, 0 changed and 1 gone" in forecast.stderr
+    cost = csv_rows(forecast.stdout)[0]
+    tables.refresh(name, extract)
+    assert (cost["level"], int(cost["rows_after"])) == ("trusted", len(tables.read(name, "ann")))
+    assert "--allow-unknown" in cluster.cli("table", "erase", name, "nobody", ok=False).stderr
+    erased = cluster.cli("table", "erase", name, f"id-{start + 5}", "--json")
+    assert json.loads(erased.stdout)["edition"] == 3 and "ann (edition 2)" in erased.stderr
+
+
+@pytest.mark.rule("R10")
 def test_text_stays_text(tables, seed, tmp_path):
     cells = ["=1+1", "@SUM(A1)", "007", "1.50", "-5"]
     rows = "".join(f"{cell},{cell},{at},{seed}\n" for at, cell in enumerate(cells))
@@ -89,11 +109,14 @@ def test_appended_rows_are_read_as_the_first_were(tables, seed, tmp_path):
     file = {"names": ["id", "code", "dose"], "skip_footer": 1}
     columns = {"id": "identifier", "code": "category", "dose": "numeric"}
     name = tables.add(f"t{seed}", source, {"file": file, "columns": columns}).name
-    more = written(tmp_path / "more.csv", f"{seed + 40};12;3,5\n{seed + 41};12;4,5\n")
-    assert tables.append(name, more).rows == 32
+    more = "".join(f"{seed + at};{('12', '007')[at % 2]};{at - 37},5\n" for at in range(40, 50))
+    assert tables.append(name, written(tmp_path / "more.csv", more)).rows == 40
     tables.grant(name, "ann", noise=0, replace=0)
     appended = tables.read(name, "ann")[30:].sort_by("dose")
-    assert appended.to_pydict() == {"code": ["12", "12"], "dose": [3.5, 4.5]}
+    assert appended.to_pydict() == {
+        "code": ["12", "007"] * 5,
+        "dose": [n + 0.5 for n in range(3, 13)],
+    }
 
 
 def test_headers_may_differ_from_the_policy_in_case_and_spacing(tables, seed, tmp_path):

@@ -5,16 +5,15 @@ from contextlib import closing
 
 import pytest
 
+from tests.owner.extracts import KEYED, patients, without
+from tests.owner.in_process import Owner
 from tests.support.clusters import Cluster, cli
 from tests.support.tables import POLICY, people
-from trustveil.errors import Conflict, NotFound, NotReady
-from trustveil.runtime.node import RESTORED_FILE
+from trustveil.errors import Conflict, NotReady, StorageFault
+from trustveil.storage.faults import clear_fault, open_faults
 
 
-def stored_bytes(cluster):
-    return b"".join(p.read_bytes() for p in cluster.folder("owner").rglob("*") if p.is_file())
-
-
+@pytest.mark.rule("R8", "R12")
 def test_a_copy_is_on_disk_before_its_first_byte_is_sent(owner_only):
     tables = owner_only.client.tables
     tables.add("t", people(0, 5000), POLICY)
@@ -30,68 +29,113 @@ def test_a_copy_is_on_disk_before_its_first_byte_is_sent(owner_only):
     assert not litter.exists()
 
 
-def test_a_restored_owner_serves_what_it_stored_and_draws_nothing(owner_only):
-    tables = owner_only.client.tables
-    tables.add("t", people(0), POLICY)
-    tables.grant("t", "ann", "partner")
-    copy = tables.read("t", "ann")
-    (owner_only.folder("owner") / RESTORED_FILE).touch()
-    before = set((owner_only.folder("owner") / "tables").iterdir())
-    assert tables.read("t", "ann").equals(copy)
-    for act in (
-        lambda: tables.read("t", "ann", level="public"),
-        lambda: tables.preview("t"),
-        lambda: tables.audit("t"),
-        lambda: tables.append("t", people(1)),
-        lambda: tables.add("u", people(2), POLICY),
-    ):
-        with pytest.raises(NotReady, match="restored from a backup"):
-            act()
-    assert set((owner_only.folder("owner") / "tables").iterdir()) == before
-
-
-def test_a_backup_of_a_running_owner_restores_its_copies_ledger_and_guard(owner_only, tmp_path):
+@pytest.mark.rule("R12")
+def test_a_restored_owner_releases_nothing_until_it_has_erased_again(owner_only, tmp_path):
     tables, archive = owner_only.client.tables, tmp_path / "owner.tar.gz"
-    tables.add("t", people(0), POLICY)
-    tables.append("t", people(1))
-    tables.grant("t", "ann", "partner")
-    copy, ledger = tables.read("t", "ann"), tables.ledger("t")
+    everyone = patients(0, 450)
+    tables.add("t", everyone[:400], KEYED)
+    tables.append("t", everyone[400:])
+    tables.grant("t", "ann", "trusted")
+    tables.read("t", "ann")
+    ledger = tables.ledger("t")
     owner_only.cli("backup", "--out", archive)
+    tables.erase("t", "id-7")
+    tables.refresh("t", without(everyone, [420]))
+    latest = tables.read("t", "ann")
     owner_only.down()
     restored = Cluster(tmp_path / "restored")
     cli("restore", archive, restored.root)
     with closing(restored):
         tables = restored.up().client.tables
         assert tables.ledger("t") == ledger
-        assert tables.read("t", "ann").equals(copy)
-        with pytest.raises(NotReady, match="confirm-restore"):
-            tables.read("t", "ann", level="public")
+        files = set((restored.folder("owner") / "tables").iterdir())
+        for act in (
+            lambda: tables.read("t", "ann"),
+            lambda: tables.preview("t"),
+            lambda: tables.append("t", patients(500, 600)),
+            lambda: tables.add("u", people(2), POLICY),
+        ):
+            with pytest.raises(NotReady, match="restored from a backup"):
+                act()
+        assert set((restored.folder("owner") / "tables").iterdir()) == files
         restored.cli("confirm-restore")
-        assert tables.read("t", "ann", level="public")["row"].equals(copy["row"])
-        with pytest.raises(Conflict, match="also in the table 't'"):
-            tables.add("again", people(1), POLICY)
+        assert tables.read("t", "ann").equals(latest)
+        assert tables.refresh("t", everyone, dry_run=True).skipped == 2
+        with pytest.raises(Conflict, match="in the table 't'"):
+            tables.add("again", everyone[400:], KEYED)
 
 
-def test_identifiers_are_never_stored_and_removal_erases_the_rest(owner_only):
-    tables = owner_only.client.tables
-    tables.add("t", people(0), POLICY | {"withhold": {"city": "Cork"}})
-    tables.grant("t", "ann", "partner")
-    tables.read("t", "ann")
-    assert b"gout" in stored_bytes(owner_only) and b"person-" not in stored_bytes(owner_only)
-    for path in (owner_only.folder("owner") / "tables").iterdir():
-        assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    tables.remove("t")
-    assert not any(word in stored_bytes(owner_only) for word in (b"gout", b"Oslo", b"Cork"))
-    assert len(list((owner_only.folder("owner") / "tables").iterdir())) == 1
+@pytest.mark.rule("R9", "R10")
+def test_identifiers_are_never_stored_and_removal_leaves_only_the_guard(owner):
+    owner.add(people(0), POLICY | {"withhold": {"city": "Cork"}})
+    owner.grant("ann", "partner")
+    owner.read("ann")
+    assert b"gout" in owner.stored_bytes() and b"person-" not in owner.stored_bytes()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in owner.files()} == {0o600}
+    owner.remove()
+    assert not any(word in owner.stored_bytes() for word in (b"gout", b"Oslo", b"Cork"))
+    assert len(owner.files()) == 1
+    with closing(Owner(owner.folder)) as restarted:
+        restarted.add(people(1), POLICY)
+        restarted.add(people(2), POLICY)
+        with pytest.raises(Conflict, match="in the removed table 't'"):
+            restarted.add(people(0), POLICY, "other")
 
 
-def test_lost_noise_is_reported_and_never_drawn_again(owner_only):
-    tables, shelf = owner_only.client.tables, owner_only.folder("owner") / "tables"
-    tables.add("t", people(0), POLICY)
-    tables.grant("t", "ann", "partner")
-    before = set(shelf.iterdir())
-    tables.read("t", "ann")
-    for path in set(shelf.iterdir()) - before:
-        path.unlink()
-    with pytest.raises(NotFound, match="restore it from a backup"):
-        tables.read("t", "ann")
+@pytest.mark.rule("R17")
+def test_a_damaged_file_stops_only_its_own_table_and_is_never_drawn_again(owner):
+    owner.add(patients(0, 400), KEYED)
+    owner.grant("ann", "trusted")
+    owner.read("ann")
+    owner.erase("id-1")
+    own, copy = owner.files(), owner.read("ann")
+    owner.add(people(1), POLICY, "other")
+    owner.grant("ann", "trusted", name="other")
+    other, files, refusals = owner.read("ann", "other"), owner.files(), 0
+    for path in own:
+        content = path.read_bytes()
+        for damaged in (content[:-64] + bytes(32) + b"x" + content[-31:], content[:100], b"", None):
+            path.unlink()
+            if damaged is not None:
+                path.write_bytes(damaged)
+            try:
+                assert owner.read("ann") == copy
+            except StorageFault as refusal:
+                refusals += 1
+                assert path.name in str(refusal)
+        assert owner.read("ann", "other") == other and owner.files() == files - {path}
+        owner.state.store.check_files()
+        assert path.name in str(open_faults())
+        path.write_bytes(content)
+        clear_fault(path)
+    assert refusals >= 4 * 6 and owner.read("ann") == copy
+
+
+@pytest.mark.rule("R17")
+def test_with_a_file_missing_nothing_is_swept_and_no_row_passes_unchecked(owner):
+    owner.add(patients(0, 400), KEYED)
+    owner.grant("ann", "trusted")
+    owner.read("ann")
+    owner.remove()
+    (guard,) = owner.files()
+    moved = guard.rename(guard.with_name("moved"))
+    with closing(Owner(owner.folder)) as restarted:
+        assert moved.exists()
+        with pytest.raises(StorageFault, match=f"cannot be compared with.*{guard.name}"):
+            restarted.add(people(1), POLICY)
+        assert (
+            "could not be compared"
+            in restarted.add(people(1), POLICY, allow_overlap=True).notes[-1]
+        )
+    clear_fault(guard)
+
+
+def test_a_fetch_that_an_erasure_overtakes_is_told_to_retry(owner):
+    owner.add(patients(0, 400), KEYED)
+    owner.grant("ann", "trusted")
+    owner.read("ann")
+    stale = owner.state.view("t")
+    owner.erase("id-1")
+    with pytest.raises(Conflict, match="try again"):
+        stale.copy(stale.levels["trusted"])
+    assert not any(str(owner.folder) in str(fault) for fault in open_faults())

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.tables import LEVELS, POLICY, ROLES, people, smallest_class
 from trustveil.errors import Conflict, InvalidInput, NotFound, Refused
-from trustveil.tables.records import Grant
+from trustveil.tables.summaries import Grant
+from trustveil.transport.status import MAX_MESSAGE_BYTES
 from trustveil.wire import table_streams
 from trustveil.wire.v1 import owner_pb2 as pb
 from trustveil.wire.v1.owner_pb2_grpc import OwnerServiceStub
@@ -22,6 +23,7 @@ def summary(tables, name):
     return next((table for table in tables.list() if table.name == name), None)
 
 
+@pytest.mark.rule("R7", "R8")
 def test_the_certificate_decides_the_copy(tables, name):
     trusted, public = tables.read(name, "ann"), tables.read(name, "bob")
     assert 5 <= smallest_class([trusted, public]) < 50 <= smallest_class([public])
@@ -32,6 +34,7 @@ def test_the_certificate_decides_the_copy(tables, name):
     assert [level.name for level in offer.levels] == list(LEVELS)
 
 
+@pytest.mark.rule("R14")
 def test_a_recipient_cannot_tell_a_table_they_lack_from_none(cluster, tables, name):
     cluster.client.session.enrol_recipient("eve")
     answers = []
@@ -43,12 +46,14 @@ def test_a_recipient_cannot_tell_a_table_they_lack_from_none(cluster, tables, na
     assert tables.offers("eve") == {"owner": ()}
 
 
+@pytest.mark.rule("R8")
 def test_concurrent_first_requests_get_one_copy(tables, name):
     with ThreadPoolExecutor(8) as pool:
         copies = list(pool.map(lambda _: tables.read(name, "bob"), range(8)))
     assert all(copy.equals(copies[0]) for copy in copies)
 
 
+@pytest.mark.rule("R8")
 def test_a_level_made_on_demand_is_one_copy_for_all_who_get_it(tables, name):
     before = tables.read(name, "ann"), tables.read(name, "bob")
     level = tables.grant(name, "cy", noise=0.7, k=20, replace=0.4).level
@@ -66,14 +71,17 @@ def test_a_level_made_on_demand_is_one_copy_for_all_who_get_it(tables, name):
         ({"noise": 2, "k": 60}, "no `replace`.*'diagnosis'"),
         ({"noise": float("nan"), "k": 60, "replace": 1}, "noise: .*finite"),
         ({"level": "pubic"}, "no level 'pubic', only 'trusted'"),
-        ({"level": "public", "k": 60}, "either --level"),
-        ({}, "either --level"),
+        ({"level": "public", "k": 60}, "either the name"),
+        ({}, "either the name"),
+        ({"epsilon": 1, "k": 60}, "synthetic"),
     ],
 )
-def test_a_faulty_grant_is_refused_and_recorded(tables, name, asked, message):
+@pytest.mark.rule("R11")
+def test_a_faulty_grant_is_refused_and_enrols_nobody(cluster, tables, name, asked, message):
     with pytest.raises((InvalidInput, NotFound), match=message):
-        tables.grant(name, "cy", **asked)
-    assert events(tables, name)[-1][:2] == ("refuse", "cy")
+        tables.grant(name, "never-enrolled", **asked)
+    assert events(tables, name)[-1][:2] == ("refuse", "never-enrolled")
+    assert "never-enrolled" not in cluster.client.session.folder.recipient_names()
     assert [grant.recipient for grant in summary(tables, name).grants] == ["ann", "bob"]
 
 
@@ -87,6 +95,7 @@ def test_a_withdrawn_level_constrains_later_ones_only_if_it_was_fetched(tables, 
         tables.grant(name, "cy", noise=9, k=50, replace=0.5)
 
 
+@pytest.mark.rule("R11")
 def test_the_ledger_has_every_grant_release_and_refusal(cluster, tables, name):
     tables.read(name, "ann")
     tables.withdraw(name, "ann")
@@ -124,6 +133,7 @@ def test_preview_and_audit_show_the_real_copies_and_release_nothing(tables, name
     assert shown.figures[0].smallest_class == smallest_class([tables.read(name, "ann")])
 
 
+@pytest.mark.rule("R9")
 def test_a_table_can_be_replaced_until_it_is_fetched(tables, name, seed):
     tables.grant(name, "cy", noise=2, k=60, replace=0.6)
     policy = POLICY | {"levels": {"trusted": LEVELS["partner"]}}
@@ -137,26 +147,29 @@ def test_a_table_can_be_replaced_until_it_is_fetched(tables, name, seed):
     assert tables.read(name, "ann").equals(copy)
 
 
+@pytest.mark.rule("R9")
 def test_appending_leaves_old_rows_alone_and_refuses_a_repeat(tables, name, seed):
     before = tables.read(name, "ann"), tables.read(name, "bob")
-    grown = tables.append(name, people(seed + 1, 20))
-    assert (grown.rows, grown.batches) == (420, 2) and "'public'" in grown.notes[0]
-    after = tables.read(name, "ann")
-    assert after[:400].equals(before[0]) and smallest_class([after[400:]]) >= 5
-    assert tables.read(name, "bob").equals(before[1])
-    assert len(tables.audit(name).rows) == 4
+    held = tables.append(name, people(seed + 1, 20))
+    assert (held.rows, held.waiting, held.edition) == (400, 20, 2) and "'public'" in held.notes[0]
+    grown = tables.append(name, people(seed + 2, 40))
+    assert (grown.rows, grown.batches, grown.waiting) == (460, 2, 0)
+    for recipient, earlier, k in zip(("ann", "bob"), before, (5, 50), strict=True):
+        after = tables.read(name, recipient)
+        assert after[:400].equals(earlier) and smallest_class([after[400:]]) >= k
     with pytest.raises(Conflict, match="20 of the identifiers in 'name'"):
         tables.append(name, people(seed + 1, 20))
 
 
+@pytest.mark.rule("R9", "R11")
 def test_overlap_is_refused_even_after_removal_unless_allowed(tables, name, seed):
     tables.read(name, "bob")
-    with pytest.raises(Conflict, match=f"also in the table '{name}'"):
+    with pytest.raises(Conflict, match=f"in the table '{name}'"):
         tables.add(f"{name}-b", people(seed)[:100], POLICY)
     tables.remove(name)
     with pytest.raises(Refused):
         tables.read(name, "bob")
-    with pytest.raises(Conflict, match=f"also in the removed table '{name}'"):
+    with pytest.raises(Conflict, match=f"in the removed table '{name}'"):
         tables.add(name, people(seed), POLICY)
     assert tables.add(name, people(seed), POLICY, allow_overlap=True).grants == ()
     assert [event for event, *_ in events(tables, name)][3:] == [
@@ -164,6 +177,7 @@ def test_overlap_is_refused_even_after_removal_unless_allowed(tables, name, seed
     ]
 
 
+@pytest.mark.rule("R14")
 def test_a_refused_table_leaves_no_cell_in_the_ledger(tables, seed):
     rows = people(seed).set_column(3, "income", pa.array(["secret"] * 400))
     with pytest.raises(InvalidInput, match=r"'income'.*secret"):
@@ -186,6 +200,7 @@ def test_a_refused_table_leaves_no_cell_in_the_ledger(tables, seed):
         ({"policy": json.dumps({"columns": ROLES | {"x": "keep"}})}, bytes, "'x', which the table"),
     ],
 )
+@pytest.mark.rule("R14")
 def test_a_malformed_upload_is_refused(cluster, seed, changes, damage, message):
     header = {"table": f"t{seed}", "rows": 400, "policy": json.dumps(POLICY)} | changes
     data = damage(b"".join(table_streams.encode(people(seed).to_batches())))
@@ -193,3 +208,14 @@ def test_a_malformed_upload_is_refused(cluster, seed, changes, damage, message):
     with pytest.raises(InvalidInput, match=message):
         list(cluster.client.session.stub("owner", OwnerServiceStub).AddTable(iter(parts)))
     assert summary(cluster.client.tables, header["table"]) is None
+
+
+def test_a_hierarchy_larger_than_a_message_is_streamed(tables, seed, tmp_path):
+    padding = "x" * 200
+    lines = [f"{code};{padding}{code // 10};*\n" for code in range(MAX_MESSAGE_BYTES // 200)]
+    (hierarchy := tmp_path / "codes.csv").write_text("".join(lines))
+    columns = {"code": {"role": "quasi", "hierarchy": str(hierarchy)}, "seed": "keep"}
+    rows = pa.table({"code": range(100), "seed": [seed] * 100})
+    tables.add(f"t{seed}", rows, {"columns": columns})
+    tables.grant(f"t{seed}", "ann", k=10)
+    assert tables.read(f"t{seed}", "ann")["code"][0].as_py().startswith(padding)

@@ -4,20 +4,34 @@ import pytest
 
 from tests.support.tables import ROLES, people
 from trustveil.tables.cells import admitted
-from trustveil.tables.overlap import fingerprints, overlap
+from trustveil.tables.hashing import HashedRows
+from trustveil.tables.overlap import TableFingerprints, Upload, merge_runs, without_rows
 from trustveil.tables.policy import Policy
 
+pytestmark = pytest.mark.rule("R9")
 OLD = people(0)
 
 
-def prints(table, key=b"k" * 16, first=None, **policy):
-    roles = {name: ROLES.get(name, "identifier") for name in table.column_names}
+def hashed(table, secret=b"k" * 16, **policy):
+    roles = {name: ROLES.get(name, "keep") for name in table.column_names}
+    roles |= dict.fromkeys({"patient", "site"} & roles.keys(), "identifier")
     parsed = Policy.parse({"columns": roles, **policy}, "policy")
-    return fingerprints(admitted(table, parsed, first is None), parsed, key, first)
+    return HashedRows(admitted(table, parsed, True), parsed, secret)
+
+
+def prints(table, **policy):
+    return Upload(hashed(table, **policy)).fingerprints
 
 
 def compare(new, old=OLD, same_table=False, **policy):
-    return overlap(prints(new, **policy), prints(old, **policy), same_table, "person" in policy)
+    earlier = TableFingerprints([prints(old, **policy)])
+    if same_table:
+        return Upload(hashed(new, **policy), earlier).overlap_with_own_table()
+    return Upload(hashed(new, **policy)).overlap_with(earlier)
+
+
+def numbered(table):
+    return table.set_column(0, "name", pa.array(range(1, len(table) + 1))).drop_columns("row")
 
 
 def renamed(table):
@@ -31,7 +45,44 @@ def test_other_people_pass():
 
 def test_one_shared_identifier_is_enough_under_any_column_name():
     new = pa.concat_tables([people(1), OLD[:1]]).rename_columns({"name": "patient"})
-    assert compare(new.select(["patient", "age"])).startswith("1 of the identifiers in 'patient'")
+    assert "1 of the identifiers in 'patient'" in compare(new.select(["patient", "income"]))
+
+
+def test_other_facts_about_the_same_people_pass():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(400, size=1000)
+    visits = pa.table({"name": OLD["name"].take(rows), "pulse": rng.integers(50, 90, 1000)})
+    assert compare(visits, person="name") is None
+    assert compare(visits[:5], person="name") is None
+    with_ages = visits.append_column("years", OLD["age"].take(rows))
+    assert "with cells of 'years'" in compare(with_ages, person="name")
+
+
+@pytest.mark.parametrize("same_table", [False, True])
+def test_tables_that_are_both_numbered_from_one_pass_unless_their_cells_agree(same_table):
+    for seed in range(1, 6):
+        assert compare(numbered(people(seed)), numbered(OLD), same_table) is None
+        assert compare(numbered(people(seed, 8)), numbered(OLD), same_table) is None
+    next_month = numbered(OLD).set_column(3, "income", people(1)["income"])
+    assert "with cells of 'age'" in compare(next_month, numbered(OLD), same_table)
+
+
+def test_merged_runs_notice_what_each_did():
+    old = [people(seed).drop_columns("name") for seed in range(4)]
+    earlier = TableFingerprints([merge_runs([prints(table) for table in old])])
+    new = people(9, 2000).drop_columns("name")
+    assert Upload(hashed(new), earlier).overlap_with_own_table() is None
+    mixed = pa.concat_tables([new, old[2]])
+    assert "17% of" in Upload(hashed(mixed), earlier).overlap_with_own_table()
+
+
+def test_erased_rows_leave_their_identifier_and_nothing_of_their_cells():
+    gone, before = hashed(OLD[:1]), prints(OLD)
+    after = without_rows(before, gone.identifiers["name"], gone.content, gone.complete)
+    for kind, hashes in prints(OLD[:1]).items():
+        if kind in ("rows", "released", "cells"):
+            assert np.isin(hashes, before[kind]).all() and not np.isin(hashes, after[kind]).any()
+    assert "1 of the identifiers" in Upload(gone).overlap_with(TableFingerprints([after]))
 
 
 def test_identifiers_are_text():
@@ -43,9 +94,10 @@ def test_a_column_that_is_only_dropped_identifies_nobody():
     old, new = (people(seed).append_column("site", pa.array(["A", "B"] * 200)) for seed in (0, 1))
     assert compare(new, old) is None
     assert compare(new.drop_columns("name"), old.drop_columns("name")) is None
-    monday, tuesday = (prints(new[day : day + 2], first=prints(old)) for day in (0, 2))
-    assert overlap(tuesday, monday, same_table=True, by_person=False) is None
-    assert "identifiers" in overlap(monday, monday, same_table=True, by_person=False)
+    monday = Upload(hashed(new[:2]), TableFingerprints([prints(old)]))
+    earlier = TableFingerprints([prints(old), monday.fingerprints])
+    assert Upload(hashed(new[2:4]), earlier).overlap_with_own_table() is None
+    assert "identifiers" in Upload(monday.rows, earlier).overlap_with_own_table()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +122,7 @@ def test_new_identifiers_do_not_disguise_old_rows():
 def test_more_rows_about_the_same_people_may_be_appended_but_not_the_same_rows():
     visits = people(1).set_column(0, "name", OLD["name"])
     assert compare(visits, same_table=True, person="name") is None
-    assert "identifiers" in compare(visits, same_table=False, person="name")
+    assert "cells of 'row'" in compare(visits, same_table=False, person="name")
     assert "nearly all" in compare(OLD[:30], same_table=True, person="name")
 
 
@@ -96,5 +148,5 @@ def test_strangers_who_look_alike_may_be_appended():
 
 
 def test_fingerprints_depend_on_the_key():
-    one, other = prints(OLD), prints(OLD, key=b"x" * 16)
+    one, other = prints(OLD), prints(OLD, secret=b"x" * 16)
     assert not any(np.isin(one[kind], other[kind]).any() for kind in one)

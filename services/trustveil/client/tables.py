@@ -1,23 +1,25 @@
 """Tables, for their owner and for their recipients. Arrow is imported only where rows move."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trustveil.client.session import Session
-from trustveil.client.table_messages import Granted, Preview, last_answer, record_of, upload
+from trustveil.client.table_messages import Preview, last_answer, manifest_of, record_of, upload
 from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput, NotFound, Unavailable
 from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.network.roster import Role
-from trustveil.tables.records import (
+from trustveil.tables.manifest_fields import Manifest
+from trustveil.tables.records import LevelFigures
+from trustveil.tables.summaries import (
+    EditionReport,
+    Granted,
+    GrantedTable,
     LedgerEntry,
-    LevelFigures,
-    Manifest,
-    Offer,
     TableSummary,
 )
 from trustveil.transport.concurrency import fan_out
@@ -62,6 +64,7 @@ class TablesClient:
     ) -> TableSummary:
         """Add a table, or replace one that nobody has fetched. Read the result's `notes`."""
         from trustveil.client.table_files import load_policy, load_rows
+        from trustveil.wire.table_streams import cut
 
         stub = self._stub()
         parsed, grids = load_policy(_located(policy))
@@ -72,9 +75,11 @@ class TablesClient:
             table=name,
             allow_overlap=allow_overlap,
             policy=parsed.model_dump_json(exclude_unset=True),
-            hierarchies=json.dumps(grids),
         )
-        answers = stub.AddTable(upload(pb.AddTableRequest, header, table, progress))
+        hierarchies = (
+            pb.AddTableRequest(hierarchies=part) for part in cut(json.dumps(grids).encode())
+        )
+        answers = stub.AddTable(upload(pb.AddTableRequest, header, table, progress, hierarchies))
         return record_of(TableSummary, last_answer(answers, progress).table)
 
     def append(
@@ -87,15 +92,61 @@ class TablesClient:
         progress: Progress = no_progress,
     ) -> TableSummary:
         """Add rows under the table's policy. The result's `notes` are about the new rows."""
-        from trustveil.client.table_files import load_rows
-        from trustveil.tables.policy import Policy
-
-        stored = self._stub().GetPolicy(pb.GetPolicyRequest(table=name))
-        policy = Policy.model_validate_json(stored.policy)
-        table = load_rows(_located(rows), policy, options, stored.text_columns)
+        table = self._load_later_rows(name, rows, options)
         header = pb.Upload(table=name, allow_overlap=allow_overlap)
         answers = self._stub().AppendRows(upload(pb.AppendRowsRequest, header, table, progress))
         return record_of(TableSummary, last_answer(answers, progress).table)
+
+    def refresh(
+        self,
+        name: str,
+        rows: "File | pa.Table",
+        options: ReadOptions = AS_FOUND,
+        *,
+        dry_run: bool = False,
+        drop_changed: bool = False,
+        allow_loss: bool = False,
+        allow_overlap: bool = False,
+        progress: Progress = no_progress,
+    ) -> EditionReport:
+        """Make the next edition from a full new extract. `dry_run` only reports the cost.
+
+        A released row whose cells have changed stays as it was, unless `drop_changed`. An extract
+        that lacks over half of the table's rows needs `allow_loss`.
+        """
+        table = self._load_later_rows(name, rows, options)
+        header = pb.Upload(
+            table=name,
+            dry_run=dry_run,
+            drop_changed=drop_changed,
+            allow_loss=allow_loss,
+            allow_overlap=allow_overlap,
+        )
+        answers = self._stub().RefreshTable(upload(pb.RefreshTableRequest, header, table, progress))
+        return record_of(EditionReport, last_answer(answers, progress).report)
+
+    def erase(
+        self,
+        name: str,
+        keys: str | int | Iterable[str | int],
+        *more_keys: str | int,
+        column: str | None = None,
+        allow_unknown: bool = False,
+        dry_run: bool = False,
+    ) -> EditionReport:
+        """Erase people for good, by the policy's `person` or `key`. `dry_run` only gives the cost.
+
+        A key that the table does not hold is an error, unless `allow_unknown`.
+        """
+        named = [*([keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else keys)]
+        request = pb.ErasePeopleRequest(
+            table=name,
+            keys=map(str, [*named, *more_keys]),
+            column=column or "",
+            allow_unknown=allow_unknown,
+            dry_run=dry_run,
+        )
+        return record_of(EditionReport, self._stub().ErasePeople(request).report)
 
     def list(self) -> tuple[TableSummary, ...]:
         """Every table, with its levels and who holds which."""
@@ -133,21 +184,28 @@ class TablesClient:
         noise: float | None = None,
         k: int | None = None,
         replace: float | None = None,
+        l: int | None = None,  # noqa: E741
+        t: float | None = None,
+        epsilon: float | None = None,
     ) -> Granted:
         """Give a named level, or one made on demand. A folder with the CA enrols the recipient."""
+        settings: dict[str, Any] = {"noise": noise, "k": k, "replace": replace}
+        settings |= {"l": l, "t": t, "epsilon": epsilon}
         try:
             request = pb.GrantTableRequest(
-                table=name,
-                recipient=recipient,
-                level=level or "",
-                noise=noise,
-                k=k,
-                replace=replace,
+                table=name, recipient=recipient, level=level or "", **settings
             )
         except (TypeError, ValueError):
-            raise InvalidInput("noise and replace must be numbers, and k a whole number") from None
-        stub = self._stub()
-        self._session.enrol_recipient(recipient)
+            raise InvalidInput(
+                "k and l must be whole numbers, and other settings numbers"
+            ) from None
+        stub, folder = self._stub(), self._session.folder
+        if folder and folder.holds_authority() and recipient not in folder.recipient_names():
+            # Checked first, so that a refused grant leaves no new member behind.
+            request.check_only = True
+            stub.GrantTable(request)
+            request.check_only = False
+            self._session.enrol_recipient(recipient)
         return record_of(Granted, stub.GrantTable(request))
 
     def withdraw(self, name: str, recipient: str) -> None:
@@ -162,7 +220,7 @@ class TablesClient:
         """Erase the rows, noise and grants. The ledger and the overlap guard stay."""
         self._stub().RemoveTable(pb.RemoveTableRequest(table=name))
 
-    def offers(self, recipient: str | None = None) -> dict[str, tuple[Offer, ...]]:
+    def offers(self, recipient: str | None = None) -> dict[str, tuple[GrantedTable, ...]]:
         """What each owner has granted to a recipient, by default the folder's only one."""
         with closing(self._session.as_recipient(recipient)) as session:
             return self._offers(session)
@@ -176,8 +234,9 @@ class TablesClient:
         level: str | None = None,
         progress: Progress = no_progress,
     ) -> Manifest:
-        """Write a recipient's copy as .csv, .parquet or .xlsx, and its manifest beside it."""
+        """Write a recipient's copy as .csv, .parquet or .xlsx, with its manifest and codebook."""
         from trustveil.formats.writing import require_writable, write_table, writing
+        from trustveil.tables.codebook import codebook
 
         require_writable(path := Path(out))
         with self.streamed(name, recipient, level=level, progress=progress) as (manifest, batches):
@@ -185,6 +244,8 @@ class TablesClient:
         if path.is_file():
             with writing(manifest_path(path)) as file:
                 file.write(json.dumps(asdict(manifest), indent=2).encode() + b"\n")
+            with writing(codebook_path(path)) as file:
+                file.write(codebook(manifest).encode())
         return manifest
 
     def read(
@@ -213,25 +274,35 @@ class TablesClient:
         with closing(self._session.as_recipient(recipient)) as session:
             stub = session.stub(self._offering(session, name), OwnerServiceStub)
             answers = stub.FetchCopy(pb.FetchCopyRequest(table=name, level=level or ""))
-            manifest = record_of(Manifest, next(answers).manifest)
+            manifest = manifest_of(answers)
             batches = stream(answer.data for answer in answers)
             yield manifest, counted(batches, "Fetching", manifest.rows, progress)
+
+    def _load_later_rows(
+        self, name: str, rows: "File | pa.Table", options: ReadOptions
+    ) -> "pa.Table":
+        from trustveil.client.table_files import load_rows
+        from trustveil.tables.policy import Policy
+
+        stored = self._stub().GetPolicy(pb.GetPolicyRequest(table=name))
+        policy = Policy.model_validate_json(stored.policy)
+        return load_rows(_located(rows), policy, options, stored.text_columns)
 
     def _stub(self) -> OwnerServiceStub:
         owners = [name for name in self._session.own(Role.OWNER) if self._owner in (None, name)]
         if not owners:
             raise NotFound(
-                f"there is no owner service{f' {self._owner!r}' if self._owner else ''} here; "
-                "make a folder with `trustveil init DIR --owner-only`, and name it with -C"
+                f"there is no owner service{f' {self._owner!r}' if self._owner else ''} here",
+                "init-owner",
             )
         if len(owners) > 1:
-            raise InvalidInput(f"choose one of {', '.join(owners)} with `table --owner NAME`")
+            raise InvalidInput(f"there are several owners: {', '.join(owners)}", "name-owner")
         return self._session.stub(owners[0], OwnerServiceStub)
 
     def _owners(self, session: Session) -> tuple[str, ...]:
         return (self._owner,) if self._owner else tuple(session.own(Role.OWNER))
 
-    def _offers(self, session: Session) -> dict[str, tuple[Offer, ...]]:
+    def _offers(self, session: Session) -> dict[str, tuple[GrantedTable, ...]]:
         answers, missing = fan_out(
             self._owners(session),
             lambda owner: session.stub(owner, OwnerServiceStub).ListOffers(pb.ListOffersRequest()),
@@ -239,7 +310,7 @@ class TablesClient:
         if missing and not answers:
             raise Unavailable(f"{', '.join(missing)} did not answer; try again later")
         return {
-            owner: tuple(record_of(Offer, offer) for offer in answer.offers)
+            owner: tuple(record_of(GrantedTable, offer) for offer in answer.offers)
             for owner, answer in answers.items()
         }
 
@@ -251,14 +322,18 @@ class TablesClient:
         found = [owner for owner in offers if any(o.table == name for o in offers[owner])]
         if len(found) != 1:
             raise NotFound(
-                f"a table {name!r} is offered by {' and '.join(found) or 'no owner that answers'}; "
-                "name one with `table --owner NAME`"
+                f"a table {name!r} is offered by {' and '.join(found) or 'no owner that answers'}",
+                "name-owner",
             )
         return found[0]
 
 
 def manifest_path(copy: Path) -> Path:
     return copy.with_name(f"{copy.name}.manifest.json")
+
+
+def codebook_path(copy: Path) -> Path:
+    return copy.with_name(f"{copy.name}.codebook.md")
 
 
 def _located(source: Any) -> Any:

@@ -2,21 +2,24 @@
 is what recipients get, and a preview that is passed on adds nothing to that level's copy.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
+from trustveil.arrays.rows import Bools
 from trustveil.common.progress import Progress
 from trustveil.errors import NotReady
+from trustveil.owner.pseudonyms import with_pseudonyms
 from trustveil.owner.releases import ReleaseService
-from trustveil.owner.store import StoredTable
+from trustveil.owner.state import TableView
 from trustveil.privacy.randomness import secure_generator
 from trustveil.tables.audit import LevelCopy, TableAudit, audit_copies
 from trustveil.tables.cells import plain
 from trustveil.tables.findings import level_figures
 from trustveil.tables.levels import Level
 from trustveil.tables.records import LevelFigures
-from trustveil.tables.release import Release
 
 _MOST_ROWS = 100
 _MOST_CELLS = 100_000
@@ -30,54 +33,67 @@ class Preview:
 
 
 def preview(releases: ReleaseService, name: str, rows: int) -> Preview:
-    with releases.store.lock(name):
-        table, release, levels = _drawn(releases, name)
-        width = len(table.policy.released) * (len(levels) + 1)
+    """The first rows that every level of real rows still has, and the first synthetic ones."""
+    with releases.inspected(name) as view:
+        policy, first = view.table.policy, view.contents.batches[0]
+        width = len(policy.released) * (len(view.levels) + 1)
         rows = max(min(rows, _MOST_ROWS, _MOST_CELLS // width), 1)
-        return Preview(
-            _head(release.truth()[:rows].to_batches()[0], rows),
-            [
-                (level_figures(release, *pair), _head(next(release.pieces(pair[1])), rows))
-                for pair in levels.items()
-            ],
-            table.notes,
+        lined_up = [level for level in view.real_levels.values() if first.batch.is_in(level)]
+        common = np.all(
+            [~first.keys.absent, *(view.real.shown_in(first, lv) for lv in lined_up)], 0
         )
+        secret = secure_generator().bytes(16)  # The pseudonyms shown are no recipient's.
+
+        def head(pieces: Iterator[pa.RecordBatch], wanted: Bools | None) -> pa.RecordBatch:
+            piece = next(pieces)
+            places = (
+                np.arange(len(piece)) if wanted is None else np.flatnonzero(wanted[: len(piece)])
+            )
+            columns = [plain(cells.take(places[:rows])) for cells in piece.columns]
+            sample = pa.record_batch(columns, piece.schema.names)
+            return next(with_pseudonyms([sample], policy, secret, ""))
+
+        samples = [
+            head(view.release.pieces(level), common)
+            if level in lined_up
+            else head(view.pieces(level), None)
+            for level in view.levels.values()
+        ]
+        figures = [_figures(view, *pair) for pair in view.levels.items()]
+        truth = head(iter(first.batch.truth.combine_chunks().to_batches()), common)
+        return Preview(truth, list(zip(figures, samples, strict=True)), view.table.notes)
 
 
 def audit(releases: ReleaseService, name: str, progress: Progress) -> TableAudit:
     rng = secure_generator()
-    with releases.store.lock(name):
-        table, release, levels = _drawn(releases, name)
-        if not levels:
-            raise NotReady(f"{name} has no level to audit; grant one, or name some in its policy")
-        # The attacks join copies row by row, so they use the batches that every level has.
-        release = replace(release, batches=tuple(release.batches_in([*levels.values()][-1])))
+    with releases.inspected(name) as view:
+        if not (levels := view.real_levels):
+            raise NotReady(f"{name} has no level of real rows to audit")
+        # The attacks join copies row by row, so they use the rows that every level has.
+        batches = view.real.batches_in([*levels.values()][-1])
+        release = replace(view.release, batches=tuple(stored.batch for stored in batches))
+        shown = [np.all([view.real.shown_in(b, lv) for lv in levels.values()], 0) for b in batches]
+        common = pa.array(np.concatenate(shown))
         copies = []
         for done, (level_name, level) in enumerate(levels.items()):
             progress("Making the copies", done, len(levels))
             loss = level_figures(release, level_name, level).loss
-            copy = release.copy(level, rng, rotate=False)
-            copies.append(LevelCopy(level_name, *level.order, loss, copy))
-    roles = {column: table.policy.columns[column].role.value for column in table.policy.released}
-    ordered = list(levels.values())
-    return audit_copies(
-        release.truth(),
-        copies,
-        roles,
-        release.people(),
-        lambda at: release.undrawn().copy(ordered[at], rng, rotate=False),
-        rng,
-        progress,
-    )
+            copy = release.copy(level, rng, rotate=False).filter(common)
+            copies.append(LevelCopy(level_name, level.noise, level.k, level.replace, loss, copy))
+        policy, people = view.table.policy, release.people()
+        ordered = list(levels.values())
+        return audit_copies(
+            release.truth().filter(common),
+            copies,
+            {column: policy.columns[column].role.value for column in policy.released},
+            None if people is None else people.filter(common),
+            lambda at: release.undrawn().copy(ordered[at], rng, rotate=False).filter(common),
+            rng,
+            progress,
+        )
 
 
-def _drawn(releases: ReleaseService, name: str) -> tuple[StoredTable, Release, dict[str, Level]]:
-    table = releases.store.get(name)
-    release, levels = releases.store.open(table), releases.grants.levels(table)
-    for level in levels.values():
-        releases.draw(release, level)
-    return table, release, levels
-
-
-def _head(piece: pa.RecordBatch, rows: int) -> pa.RecordBatch:
-    return pa.record_batch([plain(cells[:rows]) for cells in piece.columns], piece.schema.names)
+def _figures(view: TableView, name: str, level: Level) -> LevelFigures:
+    if level.synthetic:
+        return LevelFigures(level.named(name), sum(map(len, view.pieces(level))), 0, 0, 0)
+    return replace(level_figures(view.release, name, level), rows=int(view.shown(level).sum()))

@@ -1,13 +1,13 @@
-"""The record of every grant, release and refusal. Entries are only ever added."""
+"""The record of every grant, release, erasure and refusal. Entries are only ever added."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 
-from trustveil.errors import NotFound, TrustveilError
+from trustveil.errors import NotFound, StorageFault, TrustveilError
 from trustveil.storage.database import Database
-from trustveil.tables.records import LedgerEntry
+from trustveil.tables.summaries import LedgerEntry
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS ledger (
@@ -40,9 +40,9 @@ class Ledger:
         self._database = database
         database.migrate("ledger", [_SCHEMA])
 
-    def write(self, act: LedgerContext, event: str, detail: str = "") -> None:
-        """Part of the current transaction, if any: an act and its entry stand or fall together."""
-        names = [text[:_LONGEST_NAME] for text in (act.table, act.caller, act.recipient, act.level)]
+    def write(self, context: LedgerContext, event: str, detail: str = "") -> None:
+        """Part of the current transaction, if any: a change and its entry commit together."""
+        names = [text[:_LONGEST_NAME] for text in astuple(context)[1:]]
         time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with self._database.transaction() as sql:
             sql.execute(
@@ -51,19 +51,21 @@ class Ledger:
                 (*names, time, event, detail[:_LONGEST_DETAIL]),
             )
 
-    def refuse(self, act: LedgerContext, reason: object) -> None:
-        self.write(act, "refuse", f"{act.verb}: {reason}")
+    def refuse(self, context: LedgerContext, reason: object) -> None:
+        self.write(context, "refuse", f"{context.verb}: {reason}")
 
     @contextmanager
     def refusals(
-        self, act: LedgerContext, unquoted: tuple[type[Exception], ...] = ()
+        self, context: LedgerContext, unquoted: tuple[type[Exception], ...] = ()
     ) -> Iterator[None]:
         """Record a refusal made inside. The text of an `unquoted` error may hold cell values."""
         try:
             yield
         except TrustveilError as error:
-            plain = "the rows, the policy or a level was not valid"
-            self.refuse(act, plain if isinstance(error, unquoted) else error)
+            vague = "the rows, the keys, the policy or a level was not valid"
+            # On a full disk this fails too, and the first failure is the one to report.
+            with suppress(StorageFault):
+                self.refuse(context, vague if isinstance(error, unquoted) else error)
             raise
 
     def pages(self, table: str) -> Iterator[list[LedgerEntry]]:
@@ -76,4 +78,4 @@ class Ledger:
             after = rows[-1][0]
             yield [LedgerEntry(*row[1:]) for row in rows]
         if not after:
-            raise NotFound(f"the ledger has nothing on {table!r}; see `trustveil table list`")
+            raise NotFound(f"the ledger has nothing on {table!r}", "list-tables")

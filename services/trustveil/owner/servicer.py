@@ -1,4 +1,4 @@
-"""The owner's RPCs: messages in, calls to the desk and the intake, messages out."""
+"""The owner's RPCs: messages in, one call to the releases or the ingestion, messages out."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -14,70 +14,58 @@ from trustveil.errors import InvalidInput, LimitExceeded, TrustveilError
 from trustveil.network.certificates import Holder
 from trustveil.network.roster import Role
 from trustveil.owner import inspection
-from trustveil.owner.ingestion import Ingestion
-from trustveil.owner.ledger import LedgerContext
+from trustveil.owner.extracts import ErasureRequest
+from trustveil.owner.ingestion import Extract, Ingestion, Receive
+from trustveil.owner.ledger import Ledger, LedgerContext
 from trustveil.owner.releases import ReleaseService
 from trustveil.runtime.server import Call, allow
-from trustveil.tables.cells import value_type, whole
+from trustveil.tables.manifest_fields import Manifest
 from trustveil.tables.policy import Policy
-from trustveil.tables.records import TableSummary
 from trustveil.transport.concurrency import with_progress
 from trustveil.wire import table_streams
 from trustveil.wire.v1 import common_pb2
 from trustveil.wire.v1 import owner_pb2 as pb
 
 MAX_UPLOAD_BYTES = 10**9
-Parts: TypeAlias = Iterator[pb.AddTableRequest] | Iterator[pb.AppendRowsRequest]
+UploadParts: TypeAlias = Iterator[
+    pb.AddTableRequest | pb.AppendRowsRequest | pb.RefreshTableRequest
+]
 _GRIDS = TypeAdapter(dict[str, list[list[str]]])
 _OBJECT = TypeAdapter(dict[str, Any])
+_MANIFEST = TypeAdapter(Manifest)
 
 
 class OwnerServicer:
-    def __init__(self, releases: ReleaseService) -> None:
-        self._releases = releases
-        self._ingestion = Ingestion(releases)
+    def __init__(self, releases: ReleaseService, ingestion: Ingestion, ledger: Ledger) -> None:
+        self._releases, self._ingestion, self._ledger = releases, ingestion, ledger
 
     @allow(Role.OPERATOR)
-    def AddTable(
-        self, parts: Iterator[pb.AddTableRequest], call: Call
-    ) -> Iterator[pb.AddTableResponse]:
-        def add(
-            act: LedgerContext, header: pb.Upload, rows: pa.Table, progress: Progress
-        ) -> TableSummary:
-            try:
-                policy = Policy.parse(_OBJECT.validate_json(header.policy), "the policy")
-                grids = _GRIDS.validate_json(header.hierarchies or "{}")
-            except ValidationError:
-                raise InvalidInput(
-                    "`policy` must be a JSON object, and `hierarchies` one of rows of text"
-                ) from None
-            return self._ingestion.add(act, rows, policy, grids, header.allow_overlap, progress)
-
-        return (pb.AddTableResponse(**part) for part in self._upload("add", parts, call, add))
+    def AddTable(self, parts: UploadParts, call: Call) -> Iterator[pb.AddTableResponse]:
+        for part in _upload("add", self._ingestion.add, parts, call, "table"):
+            yield pb.AddTableResponse(**part)
 
     @allow(Role.OPERATOR)
-    def AppendRows(
-        self, parts: Iterator[pb.AppendRowsRequest], call: Call
-    ) -> Iterator[pb.AppendRowsResponse]:
-        def append(
-            act: LedgerContext, header: pb.Upload, rows: pa.Table, progress: Progress
-        ) -> TableSummary:
-            return self._ingestion.append(act, rows, header.allow_overlap, progress)
+    def AppendRows(self, parts: UploadParts, call: Call) -> Iterator[pb.AppendRowsResponse]:
+        for part in _upload("append", self._ingestion.append, parts, call, "table"):
+            yield pb.AppendRowsResponse(**part)
 
-        answers = self._upload("append", parts, call, append)
-        return (pb.AppendRowsResponse(**part) for part in answers)
+    @allow(Role.OPERATOR)
+    def RefreshTable(self, parts: UploadParts, call: Call) -> Iterator[pb.RefreshTableResponse]:
+        for part in _upload("refresh", self._ingestion.refresh, parts, call, "report"):
+            yield pb.RefreshTableResponse(**part)
+
+    @allow(Role.OPERATOR)
+    def ErasePeople(self, request: pb.ErasePeopleRequest, call: Call) -> pb.ErasePeopleResponse:
+        context = LedgerContext("erase", request.table, call.caller.name)
+        asked = ErasureRequest(request.keys, request.column, request.allow_unknown)
+        report = self._ingestion.erase(context, asked, request.dry_run)
+        return pb.ErasePeopleResponse(report=pb.EditionReport(**asdict(report)))
 
     @allow(Role.OPERATOR)
     def GetPolicy(self, request: pb.GetPolicyRequest, call: Call) -> pb.GetPolicyResponse:
-        store = self._releases.store
-        with store.lock(request.table):
-            table = store.get(request.table)
-            truth = store.open(table).batches[0].truth
+        policy, text_columns = self._releases.reading_rules(request.table)
         return pb.GetPolicyResponse(
-            policy=table.policy.model_dump_json(exclude_unset=True),
-            text_columns=[
-                name for name in truth.column_names if value_type(whole(truth, name)) == pa.string()
-            ],
+            policy=policy.model_dump_json(exclude_unset=True), text_columns=text_columns
         )
 
     @allow(Role.OPERATOR)
@@ -108,12 +96,12 @@ class OwnerServicer:
 
     @allow(Role.OPERATOR)
     def GrantTable(self, request: pb.GrantTableRequest, call: Call) -> pb.GrantTableResponse:
-        act = LedgerContext(
+        context = LedgerContext(
             "grant", request.table, call.caller.name, request.recipient, request.level
         )
         settings = {f.name: value for f, value in request.ListFields() if f.has_presence}
-        level, notes = self._releases.grant(act, settings)
-        return pb.GrantTableResponse(level=pb.TrustLevel(**asdict(level)), notes=notes)
+        granted = self._releases.grant(context, settings, request.check_only)
+        return pb.GrantTableResponse(**asdict(granted))
 
     @allow(Role.OPERATOR)
     def WithdrawGrant(
@@ -128,7 +116,7 @@ class OwnerServicer:
     def ReadLedger(
         self, request: pb.ReadLedgerRequest, call: Call
     ) -> Iterator[pb.ReadLedgerResponse]:
-        for page in self._releases.ledger.pages(request.table):
+        for page in self._ledger.pages(request.table):
             yield pb.ReadLedgerResponse(entries=[pb.LedgerEntry(**asdict(e)) for e in page])
 
     @allow(Role.OPERATOR)
@@ -138,13 +126,16 @@ class OwnerServicer:
 
     @allow(Role.RECIPIENT)
     def ListOffers(self, request: pb.ListOffersRequest, call: Call) -> pb.ListOffersResponse:
-        offers = self._releases.offers(call.caller.name)
-        return pb.ListOffersResponse(offers=[pb.Offer(**asdict(offer)) for offer in offers])
+        granted = self._releases.granted_tables(call.caller.name)
+        return pb.ListOffersResponse(offers=[pb.GrantedTable(**asdict(one)) for one in granted])
 
     @allow(Role.RECIPIENT)
     def FetchCopy(self, request: pb.FetchCopyRequest, call: Call) -> Iterator[pb.FetchCopyResponse]:
         manifest, pieces = self._releases.release(_fetching(request, call.caller))
-        yield pb.FetchCopyResponse(manifest=pb.Manifest(**asdict(manifest)))
+        content = _MANIFEST.dump_json(manifest)
+        yield pb.FetchCopyResponse(manifest=_outline(manifest, len(content)))
+        for part in table_streams.cut(content):
+            yield pb.FetchCopyResponse(manifest_json=part)
         for data in table_streams.encode(pieces):
             yield pb.FetchCopyResponse(data=data)
 
@@ -153,47 +144,87 @@ class OwnerServicer:
     ) -> None:
         """Put in the ledger a caller whom the gate turned away, such as a revoked recipient."""
         if isinstance(request, pb.FetchCopyRequest):
-            self._releases.ledger.refuse(_fetching(request, caller), refusal)
+            self._ledger.refuse(_fetching(request, caller), refusal)
         elif table := getattr(request, "table", ""):
-            self._releases.ledger.refuse(LedgerContext(method, table, caller.name), refusal)
+            self._ledger.refuse(LedgerContext(method, table, caller.name), refusal)
 
-    def _upload(
-        self,
-        verb: str,
-        parts: Parts,
-        call: Call,
-        take: Callable[[LedgerContext, pb.Upload, pa.Table, Progress], TableSummary],
-    ) -> Iterator[dict[str, Any]]:
-        first = next(parts, None)
-        if first is None or not first.HasField("header"):
-            raise InvalidInput("an upload begins with its header")
-        header = first.header
-        act = LedgerContext(verb, header.table, call.caller.name)
-        with self._releases.ledger.refusals(act, unquoted=(InvalidInput,)):
-            rows = table_streams.stream(_limited(parts)).read_all()
-            if len(rows) != header.rows:
-                raise InvalidInput(f"{len(rows):,} of {header.rows:,} rows arrived; try again")
-            for step in with_progress(lambda report: take(act, header, rows, report)):
-                if isinstance(step, common_pb2.Progress):
-                    yield {"progress": step}
-                else:
-                    yield {"table": asdict(step)}
+
+def _upload(
+    verb: str,
+    take: Callable[[LedgerContext, Receive, Progress], Any],
+    parts: UploadParts,
+    call: Call,
+    result_field: str,
+) -> Iterator[dict[str, Any]]:
+    """The fields of each answer: reports of progress, and then the result."""
+    first = next(parts, None)
+    if first is None or not first.HasField("header"):
+        raise InvalidInput("an upload begins with its header")
+    header = first.header
+    context = LedgerContext(verb, header.table, call.caller.name)
+    for step in with_progress(
+        lambda report: take(context, lambda: _receive(header, parts, verb == "add"), report)
+    ):
+        if isinstance(step, common_pb2.Progress):
+            yield {"progress": step}
+        else:
+            yield {result_field: asdict(step)}
+
+
+def _receive(header: pb.Upload, parts: UploadParts, has_policy: bool) -> Extract:
+    hierarchies = bytearray(header.hierarchies.encode())
+
+    def data() -> Iterator[bytes]:
+        total = 0
+        for part in parts:
+            piece, hierarchy = part.data, getattr(part, "hierarchies", b"")
+            total += len(piece) + len(hierarchy)
+            if total > MAX_UPLOAD_BYTES:
+                raise LimitExceeded(
+                    f"an upload may hold {MAX_UPLOAD_BYTES:,} bytes; add some rows, and append "
+                    "the rest"
+                )
+            hierarchies.extend(hierarchy)
+            yield piece
+
+    rows = table_streams.stream(data()).read_all()
+    if len(rows) != header.rows:
+        raise InvalidInput(f"{len(rows):,} of {header.rows:,} rows arrived; try again")
+    try:
+        fields = _OBJECT.validate_json(header.policy) if has_policy else None
+        grids = _GRIDS.validate_json(hierarchies or "{}")
+    except ValidationError:
+        raise InvalidInput(
+            "`policy` must be a JSON object, and `hierarchies` one of rows of text"
+        ) from None
+    return Extract(
+        rows,
+        None if fields is None else Policy.parse(fields, "the policy"),
+        grids,
+        header.allow_overlap,
+        header.dry_run,
+        header.drop_changed,
+        header.allow_loss,
+    )
+
+
+def _outline(manifest: Manifest, json_bytes: int) -> pb.Manifest:
+    columns = [
+        pb.ColumnNote(name=c.name, role=c.role, treatment=c.treatment, correction=c.correction)
+        for c in manifest.columns
+    ]
+    return pb.Manifest(
+        table=manifest.table,
+        level=pb.TrustLevel(**asdict(manifest.level)),
+        rows=manifest.rows,
+        columns=columns,
+        notes=manifest.notes,
+        json_bytes=json_bytes,
+    )
 
 
 def _fetching(request: pb.FetchCopyRequest, caller: Holder) -> LedgerContext:
     return LedgerContext("fetch", request.table, caller.name, caller.name, request.level)
-
-
-def _limited(parts: Parts) -> Iterator[bytes]:
-    total = 0
-    for part in parts:
-        data = part.data
-        total += len(data)
-        if total > MAX_UPLOAD_BYTES:
-            raise LimitExceeded(
-                f"an upload may hold {MAX_UPLOAD_BYTES:,} bytes; add some rows, and append the rest"
-            )
-        yield data
 
 
 def _packed(rows: pa.RecordBatch) -> bytes:

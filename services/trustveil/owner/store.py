@@ -1,47 +1,35 @@
-"""The owner's tables on disk: a database that says what exists, and a shelf of bulk data."""
+"""The owner's tables on disk: a database that says what exists, and blobs that hold the rows."""
 
 import json
-import secrets
-import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 from weakref import WeakValueDictionary
 
-import pyarrow as pa
-from numpy.typing import NDArray
+import numpy as np
 
-from trustveil.errors import NotFound
+from trustveil.errors import NotFound, StorageFault, listed
+from trustveil.owner import schema
+from trustveil.owner.parts import Files, PartName, Parts, PartStore, PartsView
 from trustveil.storage.blobs import BlobStore, Content
 from trustveil.storage.database import Database
 from trustveil.tables.batch import Batch
-from trustveil.tables.generalisation import Ladder
-from trustveil.tables.numeric import NumericModel
-from trustveil.tables.overlap import Fingerprints
+from trustveil.tables.editions import KeyedRows, RowKeys
+from trustveil.tables.hashing import Hashes
+from trustveil.tables.overlap import Fingerprints, TableFingerprints
 from trustveil.tables.policy import Policy
-from trustveil.tables.release import Release
 
-# A removed table keeps its row, with no policy, and its batches keep only their guard.
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS tables (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, policy TEXT, notes TEXT,
-    released INTEGER NOT NULL DEFAULT 0
-);
-CREATE UNIQUE INDEX IF NOT EXISTS present_tables ON tables (name) WHERE policy IS NOT NULL;
-CREATE TABLE IF NOT EXISTS batches (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER NOT NULL,
-    table_id INTEGER NOT NULL REFERENCES tables ON DELETE CASCADE
-);
-CREATE TABLE IF NOT EXISTS parts (
-    batch INTEGER NOT NULL REFERENCES batches ON DELETE CASCADE, kind TEXT NOT NULL,
-    level REAL NOT NULL, file TEXT NOT NULL, PRIMARY KEY (batch, kind, level)
-);
-CREATE TABLE IF NOT EXISTS guard_key (id INTEGER PRIMARY KEY CHECK (id = 0), key BLOB NOT NULL)
-"""
-_PARTS = "parts JOIN batches ON batch = batches.id JOIN tables ON table_id = tables.id"
+WHOLE_TABLE = 0
+"""In place of a batch, for the parts that belong to none."""
+FINGERPRINTS = "fingerprints"
+WAITING_ROWS, WAITING_KEYS = ("waiting rows", 0.0), ("waiting keys", 0.0)
+EDITION_PREFIX = "edition "
+"""Marks the parts of a batch that are the service's own, and that no mechanism sees."""
+ROW_KEYS = (EDITION_PREFIX + "keys", 0.0)
 
 
 @dataclass(frozen=True)
@@ -51,190 +39,249 @@ class StoredTable:
     policy: Policy
     notes: tuple[str, ...]
     released: bool
+    edition: int
+    waiting: int
+    has_corrections: bool
+    """Whether the last extract had cells that differ from the ones that are released."""
+    has_keys: bool
+    """False for a table from 0.1.0, which did not record whose each row is."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredBatch:
+    id: int
+    size: int
+    absent: int
+    released: bool
+    """Until a copy of it is fetched, a batch can be taken apart at no cost."""
+    parts: Parts
+
+    @cached_property
+    def batch(self) -> Batch:
+        def is_mechanisms(kind: str) -> bool:
+            return not kind.startswith(EDITION_PREFIX)
+
+        return Batch(
+            PartsView[str](
+                self.parts,
+                lambda kind: (kind, 0),
+                lambda kind, level: kind if is_mechanisms(kind) and not level else None,
+            ),
+            PartsView[PartName](
+                self.parts, lambda name: name, lambda kind, level: (kind, level) if level else None
+            ),
+        )
+
+    @cached_property
+    def keys(self) -> RowKeys:
+        if ROW_KEYS in self.parts:
+            return RowKeys.from_table(self.parts[ROW_KEYS])
+        people = np.arange(self.size) if self.batch.people is None else self.batch.people
+        return RowKeys.unknown(people.astype(np.uint64) + np.uint64(self.id << 32))
+
+
+@dataclass(frozen=True, eq=False)
+class TableContents:
+    """A table as it was at one moment. Its blobs are read, and checked, when they are used."""
+
+    table: StoredTable
+    batches: tuple[StoredBatch, ...]
+    parts: Parts
+
+    @cached_property
+    def waiting(self) -> KeyedRows | None:
+        if WAITING_ROWS not in self.parts:
+            return None
+        return KeyedRows(self.parts[WAITING_ROWS], RowKeys.from_table(self.parts[WAITING_KEYS]))
+
+    @cached_property
+    def keys(self) -> RowKeys:
+        """Of every row: each batch's in turn, and then those that wait."""
+        return RowKeys.joined([each.keys for each in (*self.batches, self.waiting) if each])
+
+    def stored_rows(self) -> Iterator[KeyedRows]:
+        """The rows that go with `keys`."""
+        for stored in self.batches:
+            yield KeyedRows.of_batch(stored.batch.truth, stored.keys, self.table.policy)
+        if self.waiting:
+            yield self.waiting
+
+    @cached_property
+    def fingerprint_runs(self) -> dict[float, Fingerprints]:
+        """By their numbers, the oldest first."""
+        names = sorted(name for name in self.parts if name[0] == FINGERPRINTS)
+        return {name[1]: schema.unpack_fingerprints(self.parts[name]) for name in names}
+
+    @property
+    def fingerprints(self) -> TableFingerprints:
+        return TableFingerprints(list(self.fingerprint_runs.values()))
 
 
 @dataclass(frozen=True)
-class Guard:
-    """The fingerprints of one batch of a table, which may have been removed."""
+class GuardedTable:
+    """A table whose cells must not get a second draw. It may have been removed."""
 
-    table_id: int
-    table: str
+    id: int
+    name: str
     released: bool
     removed: bool
-    prints: Fingerprints
 
 
-class Store:
+class TableStore:
     def __init__(self, folder: Path) -> None:
         self.database = Database(folder / "owner.db")
-        self._blobs = BlobStore(folder / "tables")
-        self.database.migrate("tables", [_SCHEMA, self._add_checksums])
-        self._blobs.sweep({file for (file,) in self.database.query("SELECT file FROM parts")})
+        self.parts = PartStore(self.database, BlobStore(folder / "tables"))
+        self.database.migrate("tables", schema.migrations(self.parts.blobs))
+        self.parts.blobs.sweep(self._files())
+        self.secret: bytes = self.database.query("SELECT key FROM guard_key")[0][0]
         self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
         self._locks_lock = threading.Lock()
-        with self.database.transaction() as sql:
-            sql.execute("INSERT OR IGNORE INTO guard_key VALUES (0, ?)", [secrets.token_bytes(16)])
-            self.guard_key: bytes = sql.execute("SELECT key FROM guard_key").fetchone()[0]
 
     def lock(self, name: str) -> threading.RLock:
-        """Held to change a table, to draw for it and to open its files; not to stream a copy."""
+        """Held to change a table or to draw for it, and never just to read it."""
         with self._locks_lock:
             return self._locks.setdefault(name, threading.RLock())
+
+    def check_files(self) -> None:
+        """Read every blob, so that `status` names a damaged one before anyone needs it."""
+        for file in self._files():
+            try:
+                self.parts.blobs.verify(file)
+            except StorageFault:
+                with suppress(StorageFault):
+                    if not self.parts.is_listed(file):
+                        self.parts.blobs.discard([file])
 
     def names(self) -> list[str]:
         rows = self.database.query("SELECT name FROM tables WHERE policy IS NOT NULL ORDER BY name")
         return [name for (name,) in rows]
 
     def find(self, name: str) -> StoredTable | None:
-        for id_, policy, notes, released in self.database.query(
-            "SELECT id, policy, notes, released FROM tables WHERE name = ? AND policy IS NOT NULL",
+        for id_, policy, notes, released, edition, waiting, *flags in self.database.query(
+            "SELECT id, policy, notes, released, edition, waiting, has_corrections, has_keys "
+            "FROM tables WHERE name = ? AND policy IS NOT NULL",
             [name],
         ):
-            parsed = Policy.model_validate_json(policy)
-            return StoredTable(id_, name, parsed, tuple(json.loads(notes)), bool(released))
+            described = Policy.model_validate_json(policy), tuple(json.loads(notes))
+            state = bool(released), edition, waiting
+            return StoredTable(id_, name, *described, *state, *map(bool, flags))
         return None
 
     def get(self, name: str) -> StoredTable:
         """For the operator, whom the error may tell which tables there are."""
         if (table := self.find(name)) is None:
-            others = ", ".join(self.names())
-            cure = f"there is {others}" if others else "add one with `trustveil table add`"
-            raise NotFound(f"there is no table {name!r}; {cure}")
+            if others := self.names():
+                raise NotFound(f"there is no table {name!r}, only {listed(others, 20)}")
+            raise NotFound(f"there is no table {name!r}", "add-table")
         return table
 
-    def batch_sizes(self, table: StoredTable) -> list[int]:
-        rows = self.database.query("SELECT size FROM batches WHERE table_id = ?", [table.id])
-        return [size for (size,) in rows]
+    def count_rows(self, table: StoredTable) -> tuple[int, int]:
+        """The rows that are present, and the batches."""
+        statement = "SELECT sum(size - absent), count(*) FROM batches WHERE table_id = ?"
+        [(rows, batches)] = self.database.query(statement, [table.id])
+        return rows, batches
 
-    def open(self, table: StoredTable) -> Release:
-        """The table, whose draws are durable as soon as they are made. Hold its lock."""
-        files: dict[int, dict[str, str]] = {}
-        for batch, kind, file in self.database.query(
-            f"SELECT batch, kind, file FROM {_PARTS} WHERE table_id = ? ORDER BY batch", [table.id]
-        ):
-            files.setdefault(batch, {})[kind] = file
-        model = files[min(files)].get("numeric")
-        return Release(
-            table.policy,
-            NumericModel(**self._blobs.arrays(model)) if model else None,
-            tuple(self._open_batch(batch, parts) for batch, parts in files.items()),
+    def open(self, name: str, first_batch_only: bool = False) -> TableContents:
+        """An append needs only the first batch, and so costs the same however many follow."""
+        files: dict[int, Files] = defaultdict(dict)
+        with self.database.snapshot() as sql:
+            table = self.get(name)
+            batches = sql.execute(
+                "SELECT id, size, absent, released FROM batches WHERE table_id = ? "
+                "ORDER BY id LIMIT ?",
+                (table.id, 1 if first_batch_only else -1),
+            ).fetchall()
+            for batch, kind, level, file in sql.execute(
+                "SELECT batch, kind, level, file FROM parts WHERE table_id = ? AND batch <= ?",
+                (table.id, batches[-1][0]),
+            ):
+                files[batch][kind, level] = file
+
+        def parts(batch: int) -> Parts:
+            return Parts(self.parts, table.id, batch, files[batch])
+
+        stored = [
+            StoredBatch(id_, n, absent, bool(out), parts(id_)) for id_, n, absent, out in batches
+        ]
+        return TableContents(table, tuple(stored), parts(WHOLE_TABLE))
+
+    def guarded_tables(self) -> list[GuardedTable]:
+        rows = self.database.query("SELECT id, name, released, policy IS NULL FROM tables")
+        return [GuardedTable(id_, name, *map(bool, flags)) for id_, name, *flags in rows]
+
+    def fingerprints(self, table: GuardedTable) -> TableFingerprints:
+        files = self.database.query(
+            "SELECT file FROM parts WHERE table_id = ? AND batch = ? AND kind = ?",
+            (table.id, WHOLE_TABLE, FINGERPRINTS),
         )
+        return TableFingerprints([schema.unpack_fingerprints(self.parts.read(f)) for (f,) in files])
 
-    def guards(self) -> Iterator[Guard]:
-        for id_, name, released, removed, file in self.database.query(
-            f"SELECT table_id, name, released, policy IS NULL, file FROM {_PARTS} "
-            "WHERE kind = 'guard' ORDER BY batch"
-        ):
-            packed = self._blobs.table(file)
-            prints = {key: packed[key][0].values.to_numpy() for key in packed.column_names}
-            yield Guard(id_, name, bool(released), bool(removed), prints)
+    def erased_people(self, name: str) -> Hashes:
+        rows = self.database.query("SELECT person FROM erased WHERE table_name = ?", [name])
+        return np.frombuffer(b"".join(person for (person,) in rows), "<u8")
 
-    @contextmanager
-    def shelved(self, release: Release, prints: Fingerprints) -> Iterator[Mapping[str, str]]:
-        """The files of a release's last batch, for `insert_batch`. A failure deletes them."""
-        batch = release.batches[-1]
-        guard = {
-            key: pa.array([hashes], pa.large_list(pa.uint64())) for key, hashes in prints.items()
-        }
-        parts: dict[str, Content] = {
-            "truth": batch.truth,
-            "scores": batch.scores,
-            "guard": pa.table(guard),
-        }
-        if batch.people:
-            parts["people"] = batch.people
-        if batch.ladder:
-            parts["ladder"] = batch.ladder.to_arrays()
-        if release.numeric and len(release.batches) == 1:
-            parts["numeric"] = release.numeric.to_arrays()
-        files: dict[str, str] = {}
-        try:
-            for kind, content in parts.items():
-                files[kind] = self._blobs.put(content)
-            yield files
-        except Exception:
-            named = {file for (file,) in self.database.query("SELECT file FROM parts")}
-            self._blobs.discard(set(files.values()) - named)
-            raise
+    def record_erased(self, name: str, people: Collection[bytes]) -> None:
+        with self.database.transaction() as sql:
+            rows = [(name, person) for person in people]
+            sql.executemany("INSERT OR IGNORE INTO erased VALUES (?, ?)", rows)
 
     def insert_table(self, name: str, policy: Policy, notes: Sequence[str]) -> StoredTable:
-        """Takes the place of any table of that name that was never released, guard and all."""
+        """Takes the place of any table of that name that was never released, fingerprints too."""
         with self.database.transaction() as sql:
-            self._discard_parts("name = ? AND NOT released", name)
-            sql.execute("DELETE FROM tables WHERE name = ? AND NOT released", [name])
+            unreleased = "SELECT id FROM tables WHERE name = ? AND NOT released"
+            for (id_,) in sql.execute(unreleased, [name]).fetchall():
+                self.parts.delete(id_, "true")
+                sql.execute("DELETE FROM tables WHERE id = ?", [id_])
+                self.database.after_commit(self.database.purge_log)
             sql.execute(
                 "INSERT INTO tables (name, policy, notes) VALUES (?, ?, ?)",
                 (name, policy.model_dump_json(exclude_unset=True), json.dumps(notes)),
             )
             return self.get(name)
 
-    def insert_batch(self, table: StoredTable, size: int, files: Mapping[str, str]) -> None:
+    def update_table(self, table: StoredTable, **fields: object) -> None:
         with self.database.transaction() as sql:
-            added = sql.execute(
-                "INSERT INTO batches (table_id, size) VALUES (?, ?)", (table.id, size)
-            )
-            rows = [(added.lastrowid, kind, file) for kind, file in files.items()]
-            sql.executemany("INSERT INTO parts VALUES (?, ?, 0, ?)", rows)
+            settings = ", ".join(f"{field} = ?" for field in fields)
+            sql.execute(f"UPDATE tables SET {settings} WHERE id = ?", (*fields.values(), table.id))
 
-    def mark_released(self, table: StoredTable) -> None:
+    def insert_batch(self, table: StoredTable, size: int, files: Files) -> None:
         with self.database.transaction() as sql:
-            sql.execute("UPDATE tables SET released = 1 WHERE id = ?", [table.id])
+            statement = "INSERT INTO batches (table_id, size) VALUES (?, ?) RETURNING id"
+            [(batch,)] = sql.execute(statement, (table.id, size)).fetchall()
+            self.parts.list(table.id, batch, files)
 
-    def erase(self, table: StoredTable) -> None:
+    def rewrite_batch(self, table: StoredTable, batch: int, absent: int, files: Files) -> None:
+        """Replace all of a batch's parts but its departure groups, which never change."""
         with self.database.transaction() as sql:
-            self._discard_parts("table_id = ? AND kind != 'guard'", table.id)
-            sql.execute("UPDATE tables SET policy = NULL, notes = NULL WHERE id = ?", [table.id])
+            replaced = "batch = ? AND (kind = ? OR kind NOT LIKE ?)"
+            self.parts.delete(table.id, replaced, batch, ROW_KEYS[0], EDITION_PREFIX + "%")
+            self.parts.list(table.id, batch, files)
+            sql.execute("UPDATE batches SET absent = ? WHERE id = ?", (absent, batch))
 
-    def _add_checksums(self, sql: sqlite3.Connection) -> None:
-        for (file,) in sql.execute("SELECT file FROM parts").fetchall():
-            sql.execute("UPDATE parts SET file = ? WHERE file = ?", [self._blobs.adopt(file), file])
-
-    def _discard_parts(self, condition: str, value: object) -> None:
+    def delete_batch(self, table: StoredTable, batch: int) -> None:
         with self.database.transaction() as sql:
-            files = sql.execute(f"SELECT file FROM {_PARTS} WHERE {condition}", [value]).fetchall()
-            sql.executemany("DELETE FROM parts WHERE file = ?", files)
-            if files:
-                self.database.after_commit(lambda: self._blobs.discard(file for (file,) in files))
-                self.database.after_commit(self.database.purge_log)
+            self.parts.delete(table.id, "batch = ?", batch)
+            sql.execute("DELETE FROM batches WHERE id = ?", [batch])
 
-    def _open_batch(self, batch: int, files: Mapping[str, str]) -> Batch:
-        blobs = self._blobs
-        return Batch(
-            blobs.table(files["truth"]),
-            blobs.table(files["people"]) if "people" in files else pa.table({}),
-            blobs.array(files["scores"]),
-            Ladder.from_arrays(blobs.arrays(files["ladder"])) if "ladder" in files else None,
-            _Draws(self.database, blobs, batch, "noise"),
-            _Draws(self.database, blobs, batch, "replacement"),
-        )
+    def mark_released(self, table: StoredTable, batches: Collection[StoredBatch]) -> None:
+        with self.database.transaction() as sql:
+            self.update_table(table, released=True)
+            fresh = [(stored.id,) for stored in batches if not stored.released]
+            sql.executemany("UPDATE batches SET released = 1 WHERE id = ?", fresh)
+
+    def remove(self, table: StoredTable) -> None:
+        """Delete everything but the fingerprints."""
+        with self.database.transaction() as sql:
+            self.parts.delete(table.id, "kind != ?", FINGERPRINTS)
+            sql.execute("DELETE FROM batches WHERE table_id = ?", [table.id])
+            self.update_table(table, policy=None, notes=None)
+            self.database.after_commit(self.database.purge_log)
+
+    def _files(self) -> set[str]:
+        return {file for (file,) in self.database.query("SELECT file FROM parts")}
 
 
-class _Draws(MutableMapping[float, NDArray[Any]]):
-    """One batch's draws of one kind, by level. An entry is on disk once set, and is for ever."""
-
-    def __init__(self, database: Database, blobs: BlobStore, batch: int, kind: str) -> None:
-        self._database, self._blobs, self._key = database, blobs, (batch, kind)
-        self._files: dict[float, str] = dict(
-            database.query("SELECT level, file FROM parts WHERE batch = ? AND kind = ?", self._key)
-        )
-
-    def __getitem__(self, level: float) -> NDArray[Any]:
-        return self._blobs.array(self._files[level])
-
-    def __setitem__(self, level: float, draw: NDArray[Any]) -> None:
-        file = self._blobs.put(draw)
-        with self._database.transaction() as sql:
-            sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", (*self._key, level, file))
-        self._files[level] = file
-
-    def __delitem__(self, level: float) -> None:
-        raise TypeError("a draw is never deleted: a second one could be averaged with it")
-
-    def __contains__(self, level: object) -> bool:
-        return level in self._files
-
-    def __iter__(self) -> Iterator[float]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)
+def batch_parts(batch: Batch, keys: RowKeys) -> dict[PartName, Content]:
+    """All that is stored of a batch."""
+    parts: dict[PartName, Content] = {(kind, 0): part for kind, part in batch.parts.items()}
+    return parts | dict(batch.draws) | {ROW_KEYS: keys.to_table()}

@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from trustveil.storage.atomic import make_private_folder, replacing
+from trustveil.storage.atomic import make_private_folder, replacing, sync
 from trustveil.storage.faults import clear_fault, damaged, missing, naming_faults
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Content: TypeAlias = "pa.Table | NDArray[Any] | Mapping[str, NDArray[Any]]"
+_ARROW = b"ARROW1"
 
 
 class BlobStore:
@@ -48,31 +50,50 @@ class BlobStore:
         """The name, with its checksum, of a file as it is now."""
         return f"{file_name}-{file_checksum(self._folder / file_name)}"
 
-    def table(self, name: str) -> "pa.Table":
+    def get(self, name: str) -> Content:
+        """The checked content. It is mapped, so it holds no file open and outlives its file."""
         import pyarrow as pa
 
-        with pa.memory_map(str(self.verify(name))) as file:
-            return pa.ipc.open_file(file).read_all()
-
-    def array(self, name: str) -> NDArray[Any]:
-        return np.asarray(np.load(self.verify(name), mmap_mode="r"))
-
-    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
-        with np.load(self.verify(name)) as archive:
-            return dict(archive)
+        path = blob_path(self._folder, name)
+        try:
+            with naming_faults(path), pa.memory_map(str(path)) as file:
+                content = file.read_buffer()
+        except FileNotFoundError:
+            raise missing(path) from None
+        _require_checksum(path, name, xxh3_64_hexdigest(memoryview(content)))
+        source: Any = pa.BufferReader(content)
+        start = content[: min(len(content), len(_ARROW))].to_pybytes()
+        if start == _ARROW:
+            return pa.ipc.open_file(source).read_all()
+        if start != npy.MAGIC_PREFIX:
+            with np.load(source) as archive:
+                return dict(archive)
+        version = npy.read_magic(source)
+        read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        shape, by_column, kind = read_header(source)
+        cells = np.frombuffer(memoryview(content), kind, offset=source.tell())
+        cells.flags.writeable = False
+        return cells.reshape(shape, order="F" if by_column else "C")
 
     def verify(self, name: str) -> Path:
         return verify_blob(self._folder, name)
 
     def discard(self, names: Iterable[str]) -> None:
-        for name in names:
+        for name in (names := list(names)):
             path = blob_path(self._folder, name)
             path.unlink(missing_ok=True)
             clear_fault(path)
+        if names:
+            sync(self._folder)
 
     def sweep(self, kept: Set[str]) -> None:
-        """Delete every other file. Nothing may be writing meanwhile."""
-        for path in set(self._folder.iterdir()) - {blob_path(self._folder, name) for name in kept}:
+        """Delete every other file. Nothing may be writing meanwhile.
+
+        If a kept file is missing, the list may be another state's, so nothing is deleted.
+        """
+        present = set(self._folder.iterdir())
+        wanted = {blob_path(self._folder, name) for name in kept}
+        for path in present - wanted if wanted <= present else ():
             path.unlink()
 
 
@@ -82,10 +103,14 @@ def blob_path(folder: Path, name: str) -> Path:
 
 def verify_blob(folder: Path, name: str) -> Path:
     path = blob_path(folder, name)
-    if file_checksum(path) != name.partition("-")[2]:
+    _require_checksum(path, name, file_checksum(path))
+    return path
+
+
+def _require_checksum(path: Path, name: str, checksum: str) -> None:
+    if checksum != name.partition("-")[2]:
         raise damaged(path, "it does not match its checksum")
     clear_fault(path)
-    return path
 
 
 def file_checksum(path: Path) -> str:

@@ -1,157 +1,313 @@
-"""Notices that rows are being added a second time, which would give them independent noise.
+"""Notices a second look at the same cells, which would give them a second, independent draw.
 
-A batch leaves sorted, keyed 64-bit hashes of its identifiers and rows. They outlive the data. The
-guard is against accidents: whoever holds the key can test a guess, and an edit evades it.
+Each upload leaves fingerprints: sorted sets of keyed hashes of its identifiers, of its rows, and
+of the single cells of a sample of its people. They outlive the data. Shared identifiers prove
+nothing alone, since a table of visits shares them with its patients, and any two tables may be
+numbered from 1. The cells must agree as well, and more often than strangers' cells would.
+
+The guard is against accidents: whoever holds the secret can test a guess, and an edit evades it.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from hashlib import blake2b
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from trustveil.arrays.lookup import among
+from trustveil.arrays.rows import Bools
 from trustveil.errors import listed
-from trustveil.tables.cells import Cells, value_type, whole
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.hashing import HashedRows, Hashes, hash_texts, mix
+from trustveil.tables.policy import Role
 
-Hashes: TypeAlias = NDArray[np.uint64]
 Fingerprints: TypeAlias = Mapping[str, Hashes]
-"""Sorted hashes under `_ROWS`, `_RELEASED`, and the quoted names of identifier columns."""
+"""Sorted hashes under each of `_KINDS`, and under the quoted names of identifier columns."""
 
-_ROWS, _RELEASED = "rows", "released"
-_NEARLY_ALL = 0.9
-_SOME = 0.01
+_KINDS = _ROWS, _CONTENT, _CELLS, _COLUMNS, _UPLOADS = (
+    "rows",
+    "released",
+    "cells",
+    "columns",
+    "uploads",
+)
+_VALUE_BITS = np.uint64(24)
+"""A cell's fingerprint begins with its person's hash, so that it can be found and erased."""
+_NEARLY_ALL, _MOST, _SOME = 0.9, 0.8, 0.01
+_RARELY = 0.05
 _FEWEST_IDENTITIES = 20
-_SAMPLE = 4096
-_ROWS_AT_ONCE = 2**15
-_NUMERAL = r"^-?\d+(\.\d+)?([eE][-+]?\d{1,2})?$"
+_SAMPLE, _SAMPLED_PEOPLE = 4096, 1024
+_STRANGERS = 8
+_EVIDENCE = 12
+"""Minus the logarithm of the chance that unrelated rows would agree so often."""
 
 
-def fingerprints(
-    table: pa.Table, policy: Policy, key: bytes, first: Fingerprints | None = None
-) -> Fingerprints:
-    """Of `admitted` rows. Neither the order of rows and columns nor the file's format matters.
+@dataclass(frozen=True, eq=False)
+class TableFingerprints:
+    """All that one table's uploads have left, as a few runs that each hold several uploads."""
 
-    Columns are also made identifiers just to drop them, and those identify nobody. Which columns
-    do is judged on a table's `first` batch, since in a few rows any column may look unique.
-    """
-    prints: dict[str, Hashes] = {}
-    released, hidden, identity = (np.zeros(len(table), np.uint64) for _ in range(3))
-    identifiers = policy.named(Role.IDENTIFIER)
+    runs: Sequence[Fingerprints]
 
-    def keep(names: list[str], hashes: Hashes, fewest: float) -> None:
-        values = _distinct(hashes[hashes != 0])
-        if len(values) >= fewest if first is None else listed(names) in first:
-            prints[listed(names)] = values
+    def of(self, kind: str) -> list[Hashes]:
+        # Rows with no identifiers once left no separate hashes of their content.
+        found = (run.get(kind, run.get(_ROWS) if kind == _CONTENT else None) for run in self.runs)
+        return [hashes for hashes in found if hashes is not None and len(hashes)]
 
-    for name in table.column_names:
-        cells = whole(table, name)
-        hashes_of = _hasher(cells, key, as_text=name in identifiers)
-        total = hidden if name in identifiers else released
-        salt = _hashed_texts([name.casefold()], key)
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            total[rows] += _mixed(hashes_of(rows) ^ salt)
-        if name in identifiers:
-            hashes = hashes_of(slice(None))
-            identity += hashes
-            filled = max(len(cells) - cells.null_count, len(cells) / 10)
-            keep([name], hashes, 0 if name == policy.person else _NEARLY_ALL * filled)
-    prints[_ROWS] = np.sort(released + hidden)
-    if identifiers:
-        keep(identifiers, identity, _FEWEST_IDENTITIES)
-        prints[_RELEASED] = np.sort(released)
-    return prints
+    @property
+    def identifier_kinds(self) -> set[str]:
+        return {kind for run in self.runs for kind in run if kind not in _KINDS}
+
+    def holds(self, hashes: Any, *kinds: str) -> Bools:
+        found = np.zeros(hashes.shape, bool)
+        for run in (run for kind in kinds for run in self.of(kind)):
+            found |= among(hashes, run)  # type: ignore[arg-type]
+        return found
+
+    def has_cells_of(self, people: Hashes) -> Bools:
+        found = np.zeros(len(people), bool)
+        for run in self.of(_CELLS):
+            nearest = np.searchsorted(run, _prefix(people)).clip(max=len(run) - 1)
+            found |= _prefix(run[nearest]) == _prefix(people)
+        return found
 
 
-def overlap(new: Fingerprints, old: Fingerprints, same_table: bool, by_person: bool) -> str | None:
-    """How `new` rows repeat `old` ones, in words that hold no cell value; None if they do not."""
-    # More rows about the same people are what a table with a person column expects.
-    for name, identities in () if same_table and by_person else _identifiers(new):
-        for _, earlier in _identifiers(old):
-            if shared := np.count_nonzero(among(identities, earlier)):
-                return f"{shared:,} of the identifiers in {name} are also in"
-    if not same_table and _share(new[_ROWS], old[_ROWS]) >= _NEARLY_ALL:
-        return "nearly all of these rows are also in"
-    kinds = _ROWS, _RELEASED
-    for kind in kinds:
-        rows, earlier = new.get(kind, new[_ROWS]), old.get(kind, old[_ROWS])
-        if _repeats(rows, earlier):
+@dataclass(frozen=True, eq=False)
+class Upload:
+    """New rows, to be compared with earlier ones and then to leave fingerprints of their own."""
+
+    rows: HashedRows
+    earlier: TableFingerprints | None = None
+    """Those of the table that they extend."""
+
+    @cached_property
+    def identities(self) -> dict[str, Hashes]:
+        """Each row's hash in the columns that identify, and in all identifier columns together.
+
+        Columns are also made identifiers just to drop them, and those identify nobody. Which
+        columns do is judged on a table's first rows, since in a few rows any may look unique.
+        """
+        columns, policy = self.rows.identifiers, self.rows.policy
+        found = {}
+
+        def consider(names: list[str], hashes: Hashes, fewest: float) -> None:
+            kind = listed(names)
+            if self.earlier is not None:
+                identifies = kind in self.earlier.identifier_kinds
+            else:
+                identifies = len(_distinct(hashes)) >= fewest
+            if identifies:
+                found[kind] = hashes
+
+        for name, hashes in columns.items():
+            filled = max(np.count_nonzero(hashes), len(hashes) / 10)
+            declared = name in (policy.person, policy.key) or name in policy.named(Role.PSEUDONYM)
+            consider([name], hashes, 0 if declared else _NEARLY_ALL * filled)
+        if len(columns) > 1 or (columns and not found):
+            names = [name for name in policy.columns if name in columns]
+            consider(names, np.sum([*columns.values()], 0, np.uint64), _FEWEST_IDENTITIES)
+        return found
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        rows = self.rows
+        prints = {kind: _distinct(hashes) for kind, hashes in self.identities.items()}
+        prints[_ROWS] = np.sort(rows.complete)
+        if rows.identifiers:
+            prints[_CONTENT] = np.sort(rows.content)
+        prints[_UPLOADS] = rows.complete.sum(keepdims=True)
+        if self.identities:
+            named = listed([rows.policy.person or rows.policy.key])
+            kind = named if named in prints else max(self.identities, key=lambda k: len(prints[k]))
+            people = self.identities[kind]
+            sample = np.flatnonzero(np.isin(people, prints[kind][:_SAMPLED_PEOPLE]))
+            sample = sample[np.argsort(people[sample], kind="stable")[: 4 * _SAMPLE]]
+            prints[_CELLS] = _distinct(_cell_prints(people[sample], rows.cells(sample)).ravel())
+        return prints | column_fingerprints(rows.content_columns, rows.secret)
+
+    def count_new_people(self) -> int:
+        """How many of these people their table has never held. A row with no key is one."""
+        assert self.earlier is not None
+        name = self.rows.policy.person or self.rows.policy.key
+        if name is None:
+            return len(self.rows)
+        people = self.rows.identifiers[name]
+        nameless = 0 if self.rows.policy.person else np.count_nonzero(people == 0)
+        return nameless + np.count_nonzero(~self.earlier.holds(_distinct(people), listed([name])))
+
+    def overlap_with_own_table(self, keys_are_new: bool = False) -> str | None:
+        """How the rows repeat their table's, in words that hold no cell; None if they do not."""
+        assert self.earlier is not None
+        old, policy = self.earlier, self.rows.policy
+        for kind, hashes in () if keys_are_new else self.identities.items():
+            is_key = policy.key != policy.person and kind == listed([policy.key])
+            shared = old.holds(hashes, kind)
+            # More rows about the same people are what a table with a person column expects.
+            if shared.any() and (is_key or policy.person is None):
+                if is_key or not self._is_serial(kind):
+                    return _sharing(hashes[shared], kind, "are also in")
+                if how := self._repeated_cells(kind, shared, old):
+                    return how
+        return self._repeated_rows(old)
+
+    def overlap_with(self, old: TableFingerprints) -> str | None:
+        """The same for another table."""
+        for kind, hashes in self.identities.items():
+            shared = old.holds(hashes, *old.identifier_kinds)
+            if shared.any() and (how := self._repeated_cells(kind, shared, old)):
+                return how
+        if old.holds(_thinned(self.fingerprints[_ROWS]), _ROWS).mean() >= _NEARLY_ALL:
             return "nearly all of these rows are also in"
-        if _repeats(earlier, rows):
-            return "these rows include nearly all of an earlier batch of"
-    # Identifiers went unchecked above, yet exports of overlapping periods repeat whole rows.
-    # The released cells alone tell how often a person would give the same values by chance.
-    if same_table and by_person and all(_repeats(new[kind], old[kind], _SOME) for kind in kinds):
-        return f"{_share(new[_ROWS], old[_ROWS]):.0%} of these rows are also in"
-    return None
+        return self._repeated_rows(old)
+
+    def _repeated_cells(self, kind: str, shared: Bools, old: TableFingerprints) -> str | None:
+        """Whether the rows whose identifiers are `shared` repeat a column, under any name."""
+        people, names = self.identities[kind], np.array(self.rows.content_columns)
+        sampled = shared & old.has_cells_of(people)
+        rows = _thinned(np.flatnonzero(sampled))
+        agreeing, by_chance, filled = self._agreement(people[rows], rows, old)
+        same = (agreeing >= _MOST) & (filled > 0)
+        repeated = same & (filled * _divergence(agreeing, by_chance) >= _EVIDENCE)
+        if len(rows) < _FEWEST_IDENTITIES and not self._is_serial(kind):
+            # Too few to test. These identifiers are no coincidence, so trust the columns' names.
+            hashed = hash_texts(map(str.casefold, names), self.rows.secret)
+            alike = old.holds(hashed, _COLUMNS) | (not old.of(_COLUMNS))
+            repeated |= alike & (same | (shared & ~sampled).any())
+        if not repeated.any():
+            return None
+        columns = listed(names[repeated].tolist(), 3)
+        return _sharing(people[shared], kind, f"are also, with cells of {columns}, in")
+
+    def _agreement(self, people: Hashes, rows: Any, old: TableFingerprints) -> tuple[Any, Any, Any]:
+        """For each column: the share of these people's cells that are known, the share that
+        would be if they had other rows' cells, and how many cells that is.
+        """
+
+        def known(cells: Hashes, whose: Hashes) -> tuple[Any, Any]:
+            hits = old.holds(_cell_prints(whose, cells), _CELLS) & (cells != 0)
+            return hits.sum(axis=0), np.count_nonzero(cells, axis=0)
+
+        hits, filled = known(self.rows.cells(rows), people)
+        # The seed only spreads the comparison; nothing secret depends on it.
+        others = np.random.default_rng(0).integers(len(self.rows), size=_STRANGERS * len(rows))
+        lucky, tried = known(self.rows.cells(others), np.tile(people, _STRANGERS))
+        return hits / np.maximum(filled, 1), (lucky + 1) / (tried + 2), filled
+
+    def _repeated_rows(self, old: TableFingerprints) -> str | None:
+        new = TableFingerprints([self.fingerprints])
+        if old.holds(self.fingerprints[_UPLOADS], _UPLOADS).any():
+            return "nearly all of these rows are also in"
+        (share, chance, is_excess) = _repetition(new, old, _CONTENT)
+        complete_share, _, is_complete_excess = _repetition(new, old, _ROWS)
+        if is_excess and share >= _NEARLY_ALL:
+            return "nearly all of these rows are also in"
+        for run in old.runs:
+            included, _, is_included = _repetition(TableFingerprints([run]), new, _CONTENT)
+            if is_included and included >= _NEARLY_ALL:
+                return "these rows include nearly all of an earlier batch of"
+        # Where rows often look alike, a shift in the population could explain a small excess.
+        if is_excess and self.rows.identifiers and is_complete_excess:
+            return f"{complete_share:.0%} of these rows are also in"
+        if is_excess and chance < _RARELY:
+            return f"{share:.0%} of these rows are also in"
+        return None
+
+    def _is_serial(self, kind: str) -> bool:
+        """Whether the identifiers merely number the rows or the people, from 0 or 1."""
+        names = [name for name in self.rows.identifiers if listed([name]) == kind]
+        if not names:
+            return all(map(self._is_serial, self.identities.keys() - {kind}))
+        texts: Any = self.rows.table[names[0]].cast(pa.string()).unique().drop_null()
+        if not pc.all(pc.match_substring_regex(texts, r"^\d{1,15}$")).as_py():
+            return False
+        numbers = texts.cast(pa.int64()).to_numpy()
+        return bool(numbers.min() <= 1 and numbers.max() <= 2 * len(numbers))
 
 
-def _identifiers(prints: Fingerprints) -> Iterable[tuple[str, Hashes]]:
-    return (item for item in prints.items() if item[0] not in (_ROWS, _RELEASED))
+def column_fingerprints(names: Iterable[str], secret: bytes) -> dict[str, Hashes]:
+    return {_COLUMNS: np.sort(hash_texts(map(str.casefold, names), secret))}
 
 
-def _repeats(rows: Hashes, others: Hashes, least: float = _NEARLY_ALL) -> bool:
-    """Whether a share of `rows` are among `others`, and not as different people's might be."""
-    share = _share(rows, others)
-    if share < least:
-        return False
-    # A stranger's row matches about as often as one of `others` has a twin (Good-Turing).
+def size_of(run: Fingerprints) -> int:
+    return len(run.get(_ROWS, ()))
+
+
+def merge_runs(runs: Collection[Fingerprints]) -> Fingerprints:
+    merged = {}
+    for kind in {kind for run in runs for kind in run}:
+        hashes = np.concatenate([np.zeros(0, np.uint64), *TableFingerprints([*runs]).of(kind)])
+        # Repeated rows stay, since they tell how often strangers look alike.
+        merged[kind] = np.sort(hashes) if kind in (_ROWS, _CONTENT) else _distinct(hashes)
+    return merged
+
+
+def without_rows(
+    run: Fingerprints, people: Hashes, content: Hashes, complete: Hashes
+) -> Fingerprints:
+    """A run that holds nothing by which a guess at these rows' cells could be tested."""
+    kept = dict(run)
+    for kind, erased in ((_CELLS, people), (_CONTENT, content), (_ROWS, complete)):
+        if kind in run:
+            hashes = run[kind]
+            pair = (_prefix(hashes), _prefix(erased)) if kind == _CELLS else (hashes, erased)
+            kept[kind] = hashes[~np.isin(*pair)]
+    return kept
+
+
+def _repetition(
+    new: TableFingerprints, old: TableFingerprints, kind: str
+) -> tuple[float, float, bool]:
+    """The share of the new rows among the old, strangers' share, and whether the first is more."""
+    if not new.of(kind) or not old.of(kind):
+        return 0.0, 1.0, False
+    rows = _thinned(new.of(kind)[0])
+    share = float(old.holds(rows, kind).mean())
+    if share < _SOME:
+        return share, 1.0, False
+    # A stranger's row matches about as often as one of the old rows has a twin (Good-Turing).
+    others = np.sort(np.concatenate(old.of(kind)))
     same = others[1:] == others[:-1]
-    chance = np.count_nonzero(np.append(same, False) | np.append(False, same)) / len(others)
-    error = math.sqrt(chance * (1 - chance) / min(len(rows), _SAMPLE))
-    return bool(share - chance > 4 * error) or np.array_equal(rows, others)
+    twins = np.count_nonzero(np.append(same, False) | np.append(False, same))
+    chance = (twins + 1) / (len(others) + 2)
+    # Twins come in pairs, and their count is itself uncertain.
+    trials = 1 / (1 / len(_distinct(rows)) + 2 * (share < 1) / len(others))
+    return (
+        share,
+        chance,
+        bool(
+            trials * _divergence(share, chance) >= _EVIDENCE
+            or (share == 1 and not twins and len(others) >= _FEWEST_IDENTITIES)
+        ),
+    )
 
 
-def _share(rows: Hashes, others: Hashes) -> float:
-    return float(among(rows[:: math.ceil(len(rows) / _SAMPLE)], others).mean())
+def _divergence(share: Any, chance: Any) -> Any:
+    """The evidence, for each trial, that a share exceeds a chance (the Chernoff bound)."""
+    share = np.clip(share, chance, 1 - 1e-12)
+    return share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
+
+
+def _cell_prints(people: Hashes, cells: Hashes) -> Hashes:
+    """Rows x columns, and 0 for an empty cell."""
+    values = mix(cells ^ people[:, None]) >> (np.uint64(64) - _VALUE_BITS)
+    return np.where(cells == 0, np.uint64(0), _prefix(people)[:, None] | values)
+
+
+def _prefix(hashes: Hashes) -> Hashes:
+    return hashes >> _VALUE_BITS << _VALUE_BITS
+
+
+def _sharing(identities: Hashes, kind: str, how: str) -> str:
+    return f"{len(_distinct(identities)):,} of the identifiers in {kind} {how}"
+
+
+def _thinned(values: Any) -> Any:
+    return values[:: max(math.ceil(len(values) / _SAMPLE), 1)]
 
 
 def _distinct(hashes: Hashes) -> Hashes:
+    """Sorted, and without the 0 of an empty cell."""
     ascending = np.sort(hashes)
-    return np.append(ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]])
-
-
-def _hasher(cells: Cells, key: bytes, as_text: bool) -> Callable[[slice], Hashes]:
-    """Hashes some rows' cells, an empty one to 0. Unless `as_text`, 7, 7.0 and "7" hash alike."""
-    kind = value_type(cells)
-    if not as_text and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-        return lambda rows: _hashed_numbers(cells[rows], key)
-    coded = cells if isinstance(cells, pa.DictionaryArray) else cells.dictionary_encode()
-    texts = coded.dictionary.cast(pa.string())
-    hashes = _hashed_texts(texts.to_pylist(), key)
-    if not as_text:
-        numerals = pc.match_substring_regex(texts, _NUMERAL)
-        hashes[numerals.to_numpy(False)] = _hashed_numbers(
-            texts.filter(numerals).cast(pa.float64()), key
-        )
-    hashes = np.append(hashes, np.uint64(0))
-    codes = coded.indices.fill_null(len(hashes) - 1).to_numpy()
-    return lambda rows: hashes.take(codes[rows])
-
-
-def _hashed_numbers(cells: Cells, key: bytes) -> Hashes:
-    numbers = np.add(cells.to_numpy(zero_copy_only=False), 0.0, dtype=np.float64)
-    # A workbook keeps 15 digits, so the last bits must not count.
-    rounded = (numbers.view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)
-    hashes = _mixed(rounded ^ _hashed_texts([""], key))
-    hashes[np.isnan(numbers)] = 0
-    return hashes
-
-
-def _hashed_texts(texts: Iterable[Any], key: bytes) -> Hashes:
-    digests = (blake2b(key + text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(bytearray().join(digests), "<u8")
-
-
-def _mixed(hashes: Hashes) -> Hashes:
-    """Scramble in place, so that sums over different cells do not collide."""
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        hashes ^= hashes >> np.uint64(31)
-        hashes *= np.uint64(multiplier)
-    return hashes
+    return ascending[ascending != np.append(np.uint64(0), ascending[:-1])]

@@ -24,6 +24,11 @@ def encode(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
         yield from sink.drain()
 
 
+def cut(content: bytes) -> Iterator[bytes]:
+    """Other content that may be too large for one message."""
+    return (content[at : at + _MESSAGE_BYTES] for at in range(0, len(content), _MESSAGE_BYTES))
+
+
 def stream(pieces: Iterable[bytes]) -> pa.RecordBatchReader:
     """The batches of a stream, each checked, as its pieces arrive."""
     try:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from trustveil.client.tables import TablesClient
+    from trustveil.tables.summaries import EditionReport
 
 _name = click.argument("name")
 _file = click.argument("file", type=existing_file)
@@ -26,8 +27,12 @@ _recipient = click.option(
 _allow_overlap = click.option(
     "--allow-overlap",
     is_flag=True,
-    help="Accept rows that repeat earlier ones, although their copies can then be averaged.",
+    help="Accept cells that repeat earlier ones, although their copies can then be averaged.",
 )
+_dry_run = click.option(
+    "--dry-run", is_flag=True, help="Show the cost in rows at each level, and change nothing."
+)
+_SETTINGS = "noise k replace l t epsilon"
 
 
 class _InOrderOfUse(click.Group):
@@ -109,16 +114,17 @@ def preview(name: str, rows: int, as_json: bool) -> None:
 @click.option("--noise", type=float, help="The noise's variance, in each column's variances.")
 @click.option("--k", "-k", type=int, help="The fewest people who may look alike.")
 @click.option("--replace", type=float, help="The chance that a category is replaced, 0 to 1.")
-def grant(
-    name: str,
-    recipient: str,
-    level: str | None,
-    noise: float | None,
-    k: int | None,
-    replace: float | None,
-) -> None:
-    """Give a recipient a named level, or a new one on demand."""
-    granted = _tables().grant(name, recipient, level, noise=noise, k=k, replace=replace)
+@click.option("--l", "l", type=int, help="The fewest values of a sensitive column in a class.")
+@click.option(
+    "--t", "t", type=float, help="How far a class's values may be from the table's, to 1."
+)
+@click.option("--epsilon", type=float, help="Make the level synthetic, with this privacy budget.")
+def grant(name: str, recipient: str, level: str | None, **settings: Any) -> None:
+    """Give a recipient a named level, or a new one on demand.
+
+    Omitted, --l and --t are those of the next more trusted level.
+    """
+    granted = _tables().grant(name, recipient, level, **settings)
     say(f"{recipient} may fetch {name} at the level {granted.level.name!r}.")
     _say_notes(granted.notes)
 
@@ -129,8 +135,8 @@ def grant(
 @click.option("--level", help="A less trusted level than the one granted.")
 @out_option
 def fetch(name: str, recipient: str | None, level: str | None, out: Path | None) -> None:
-    """Get a recipient's copy, with its manifest beside it."""
-    from trustveil.client.tables import manifest_path
+    """Get a recipient's copy, with its manifest and codebook beside it."""
+    from trustveil.client.tables import codebook_path, manifest_path
     from trustveil.formats.writing import write_table
 
     if out is None:
@@ -139,9 +145,19 @@ def fetch(name: str, recipient: str | None, level: str | None, out: Path | None)
     else:
         with output.progress_bar() as progress:
             manifest = _tables().fetch(name, out, recipient, level=level, progress=progress)
-    say(f"Fetched {manifest.rows:,} rows of {name} at the level {manifest.level.name!r}.")
+    say(
+        f"Fetched {manifest.rows:,} rows of {name}, edition {manifest.edition}, "
+        f"at the level {manifest.level.name!r}."
+    )
+    if manifest.missing_rows:
+        say(f"Note: {manifest.missing_rows:,} rows of the table are missing from this edition.")
+    if manifest.waiting:
+        say("Note: New rows are waiting, and are not in this edition.")
     if out and out.is_file():
-        say(f"{manifest_path(out)} says what was done to each column, and how to correct for it.")
+        say(
+            f"{codebook_path(out)} says what was done to each column, and {manifest_path(out)} "
+            "says the same to `trustveil analyse`."
+        )
 
 
 @table.command("list")
@@ -159,7 +175,7 @@ def list_tables(recipient: str | None, as_json: bool) -> None:
             for offer in granted
         ]
         rows = [o | level | {"level": level["name"]} for o in offers for level in o["levels"]]
-        _show({"offers": offers}, rows, "table owner level noise k replace", as_json)
+        _show({"offers": offers}, rows, f"table owner level {_SETTINGS}", as_json)
         return
     tables = [asdict(summary) for summary in _tables().list()]
     rows = []
@@ -168,7 +184,8 @@ def list_tables(recipient: str | None, as_json: bool) -> None:
             holders = [g["recipient"] for g in one["grants"] if g["level"] == level["name"]]
             about = {"table": one["name"], "level": level["name"], "holders": " ".join(holders)}
             rows.append(one | level | about)
-    _show({"tables": tables}, rows, "table rows released level noise k replace holders", as_json)
+    columns = f"table rows released level {_SETTINGS} holders edition waiting"
+    _show({"tables": tables}, rows, columns, as_json)
 
 
 @table.command()
@@ -194,8 +211,8 @@ def audit(name: str, out: Path | None, as_json: bool) -> None:
 @out_option
 @json_option
 def ledger(name: str, out: Path | None, as_json: bool) -> None:
-    """Show every grant, release and refusal."""
-    from trustveil.tables.records import LedgerEntry
+    """Show every grant, release, erasure and refusal."""
+    from trustveil.tables.summaries import LedgerEntry
 
     entries = [asdict(entry) for entry in _tables().ledger(name)]
     if as_json:
@@ -215,8 +232,48 @@ def append(name: str, file: Path, allow_overlap: bool, options: ReadOptions) -> 
         grown = _tables().append(
             name, file, options, allow_overlap=allow_overlap, progress=progress
         )
-    say(f"{name} now has {grown.rows:,} rows in {grown.batches} batches.")
+    say(f"{name} now has {grown.rows:,} rows in {grown.batches} batches: edition {grown.edition}.")
     _say_notes(grown.notes)
+
+
+@table.command()
+@_name
+@_file
+@_dry_run
+@click.option(
+    "--drop-changed",
+    is_flag=True,
+    help="Drop a released row whose cells have changed. Otherwise it stays as it was.",
+)
+@click.option("--allow-loss", is_flag=True, help="Accept an extract that lacks most of the rows.")
+@_allow_overlap
+@json_option
+@table_options
+def refresh(name: str, file: Path, as_json: bool, options: ReadOptions, **flags: Any) -> None:
+    """Make the next edition from a full new extract: rows added, corrected and gone."""
+    with output.progress_bar() as progress:
+        report = _tables().refresh(name, file, options, progress=progress, **flags)
+    counts = f"{report.added:,} rows added, {report.changed:,} changed and {report.removed:,} gone"
+    if report.skipped:
+        counts += f"; {report.skipped:,} skipped, which were erased or had gone before"
+    _show_edition(report, counts, as_json)
+
+
+@table.command()
+@_name
+@click.argument("keys", nargs=-1, required=True, metavar="KEY...")
+@_dry_run
+@click.option("--column", help="The policy's key or its person column, if a KEY is in both.")
+@click.option(
+    "--allow-unknown",
+    is_flag=True,
+    help="Accept keys that the table lacks, and keep those people out of later extracts.",
+)
+@json_option
+def erase(name: str, keys: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Erase people from the owner's store and from every later edition."""
+    report = _tables().erase(name, keys, **flags)
+    _show_edition(report, f"{report.removed:,} rows erased", as_json)
 
 
 @table.command()
@@ -241,6 +298,20 @@ def _tables() -> "TablesClient":
     return output.connected().tables.at(group.params["owner"] if group else None)
 
 
+def _show_edition(report: "EditionReport", counts: str, as_json: bool) -> None:
+    made = "would be" if report.dry_run else "is"
+    say(f"Edition {report.edition} of {report.table} {made} made with {counts}.")
+    costs = [asdict(cost) for cost in report.levels]
+    _show(asdict(report), costs, "level rows_before rows_after bystanders", as_json)
+    if any(cost.bystanders for cost in report.levels):
+        say("Bystanders are other people's rows, which leave for good to hide who has gone.")
+    _say_notes(report.notes)
+    if report.dry_run:
+        say("Nothing has changed, because this was a dry run.")
+    elif holders := [f"{h.recipient} (edition {h.edition})" for h in report.earlier_holders]:
+        say(f"Ask these to delete their copies: {', '.join(dict.fromkeys(holders))}.")
+
+
 def _json_rows(rows: "pa.Table") -> list[dict[str, Any]]:
     import pyarrow as pa
 
@@ -260,5 +331,31 @@ def _say_notes(notes: Iterable[str]) -> None:
         say(f"Note: {note}")
 
 
+REMEDIES = {
+    "add-table": "add one with `trustveil table add`",
+    "add-with-key": 'set `key = "COLUMN"` in the policy, and run `trustveil table add` again',
+    "add-with-key-again": (
+        "`trustveil table remove` deletes the whole table. If you add it again, with a `key` and "
+        "--allow-overlap, its earlier recipients can compare the two"
+    ),
+    "allow-loss": "--dry-run shows the cost, and --allow-loss accepts it",
+    "allow-unchecked": "or give --allow-overlap, if you know that the rows are new",
+    "ask-for-grant": "its owner gives one with `trustveil table grant`",
+    "erase-column": "say which you mean with --column",
+    "erase-unknown": "correct the key, or give --allow-unknown to keep it out of later extracts",
+    "init-owner": "make a folder with `trustveil init DIR --owner-only`, and name it with -C",
+    "later-edition": (
+        "use `table refresh` for a new extract, `table append` for new rows, `table grant` for a "
+        "new level, or another name for other data"
+    ),
+    "level-or-settings": "give either --level, or --epsilon, or --noise, --k and --replace",
+    "level-settings": "a grant can also make one from --epsilon, or --noise, --k and --replace",
+    "list-tables": "see `trustveil table list`",
+    "name-owner": "name one with `trustveil table --owner NAME`",
+    "overlap": (
+        "grant another level of that table, give it the new extract with `table refresh`, leave "
+        "out the repeated columns or rows, or give --allow-overlap"
+    ),
+}
 SECTION = "Tables"
 COMMANDS = [table]

@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class TrustLevel(_message.Message):
-    """A setting that no column needs has its neutral value: noise 0, k 1, replace 0."""
+    """A setting that no column needs has its neutral value: noise 0, k 1, replace 0, l 1, t 1."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -29,6 +29,9 @@ class TrustLevel(_message.Message):
     NOISE_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    L_FIELD_NUMBER: _builtins.int
+    T_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     noise: _builtins.float
     """The noise's variance as a multiple of each numeric column's."""
@@ -36,6 +39,12 @@ class TrustLevel(_message.Message):
     """The fewest people who share their quasi cells."""
     replace: _builtins.float
     """The chance that a category cell is replaced by a random value."""
+    l: _builtins.int
+    """The fewest values of each sensitive column in a class."""
+    t: _builtins.float
+    """How far a class's sensitive values may be from the table's."""
+    epsilon: _builtins.float
+    """Set if the level is synthetic: its budget of differential privacy."""
     def __init__(
         self,
         *,
@@ -43,12 +52,26 @@ class TrustLevel(_message.Message):
         noise: _builtins.float = ...,
         k: _builtins.int = ...,
         replace: _builtins.float = ...,
+        l: _builtins.int | None = ...,
+        t: _builtins.float | None = ...,
+        epsilon: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon", "_l", b"_l", "_t", b"_t", "epsilon", b"epsilon", "l", b"l", "t", b"t"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["k", b"k", "name", b"name", "noise", b"noise", "replace", b"replace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon", "_l", b"_l", "_t", b"_t", "epsilon", b"epsilon", "k", b"k", "l", b"l", "name", b"name", "noise", b"noise", "replace", b"replace", "t", b"t"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
+    _WhichOneofReturnType__l: _TypeAlias = _typing.Literal["l"]  # noqa: Y015
+    _WhichOneofArgType__l: _TypeAlias = _typing.Literal["_l", b"_l"]  # noqa: Y015
+    _WhichOneofReturnType__t: _TypeAlias = _typing.Literal["t"]  # noqa: Y015
+    _WhichOneofArgType__t: _TypeAlias = _typing.Literal["_t", b"_t"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__l) -> _WhichOneofReturnType__l | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__t) -> _WhichOneofReturnType__t | None: ...
 
 Global___TrustLevel: _TypeAlias = TrustLevel  # noqa: Y015
 
@@ -82,7 +105,7 @@ class ColumnRole(_message.Message):
     ROLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     role: _builtins.str
-    """identifier, quasi, numeric, category or keep."""
+    """As in the policy."""
     def __init__(
         self,
         *,
@@ -109,11 +132,17 @@ class TableSummary(_message.Message):
     LEVELS_FIELD_NUMBER: _builtins.int
     GRANTS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     rows: _builtins.int
     batches: _builtins.int
     released: _builtins.bool
     """Whether a copy has been fetched, after which the table cannot be replaced."""
+    edition: _builtins.int
+    """1 when the table is added, and one more after each append, refresh and erasure."""
+    waiting: _builtins.int
+    """New rows that are too few for a batch. They are not counted in `rows`."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___ColumnRole]: ...
     @_builtins.property
@@ -137,10 +166,12 @@ class TableSummary(_message.Message):
         levels: _abc.Iterable[Global___TrustLevel] | None = ...,
         grants: _abc.Iterable[Global___TableGrant] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        edition: _builtins.int = ...,
+        waiting: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "columns", b"columns", "grants", b"grants", "levels", b"levels", "name", b"name", "notes", b"notes", "released", b"released", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "columns", b"columns", "edition", b"edition", "grants", b"grants", "levels", b"levels", "name", b"name", "notes", b"notes", "released", b"released", "rows", b"rows", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -157,6 +188,9 @@ class Upload(_message.Message):
     ALLOW_OVERLAP_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     HIERARCHIES_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    DROP_CHANGED_FIELD_NUMBER: _builtins.int
+    ALLOW_LOSS_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     rows: _builtins.int
     """How many rows follow. An upload that has any other number is refused."""
@@ -165,7 +199,15 @@ class Upload(_message.Message):
     policy: _builtins.str
     """For AddTable: the policy file's content, as JSON."""
     hierarchies: _builtins.str
-    """For AddTable: a JSON object that gives each hierarchy file's rows under its column's name."""
+    """For AddTable: a JSON object that gives each hierarchy file's rows under its column's name.
+    One that may not fit in a message is sent in AddTableRequest.hierarchies instead.
+    """
+    dry_run: _builtins.bool
+    """For RefreshTable: report the cost, and change nothing."""
+    drop_changed: _builtins.bool
+    """For RefreshTable: drop a released row whose cells have changed, and do not keep it as it was."""
+    allow_loss: _builtins.bool
+    """For RefreshTable: accept an extract that lacks over half of the table's rows."""
     def __init__(
         self,
         *,
@@ -174,10 +216,13 @@ class Upload(_message.Message):
         allow_overlap: _builtins.bool = ...,
         policy: _builtins.str = ...,
         hierarchies: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+        drop_changed: _builtins.bool = ...,
+        allow_loss: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_overlap", b"allow_overlap", "hierarchies", b"hierarchies", "policy", b"policy", "rows", b"rows", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_loss", b"allow_loss", "allow_overlap", b"allow_overlap", "drop_changed", b"drop_changed", "dry_run", b"dry_run", "hierarchies", b"hierarchies", "policy", b"policy", "rows", b"rows", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -189,7 +234,10 @@ class AddTableRequest(_message.Message):
 
     HEADER_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    HIERARCHIES_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
+    hierarchies: _builtins.bytes
+    """The JSON of Upload.hierarchies, cut anywhere."""
     @_builtins.property
     def header(self) -> Global___Upload: ...
     def __init__(
@@ -197,12 +245,13 @@ class AddTableRequest(_message.Message):
         *,
         header: Global___Upload | None = ...,
         data: _builtins.bytes = ...,
+        hierarchies: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "part", b"part"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "hierarchies", b"hierarchies", "part", b"part"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "hierarchies", b"hierarchies", "part", b"part"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["header", "data"]  # noqa: Y015
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["header", "data", "hierarchies"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
@@ -286,6 +335,227 @@ class AppendRowsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
 Global___AppendRowsResponse: _TypeAlias = AppendRowsResponse  # noqa: Y015
+
+@_typing.final
+class RefreshTableRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    @_builtins.property
+    def header(self) -> Global___Upload: ...
+    def __init__(
+        self,
+        *,
+        header: Global___Upload | None = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["header", "data"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___RefreshTableRequest: _TypeAlias = RefreshTableRequest  # noqa: Y015
+
+@_typing.final
+class RefreshTableResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def progress(self) -> _common_pb2.Progress: ...
+    @_builtins.property
+    def report(self) -> Global___EditionReport: ...
+    def __init__(
+        self,
+        *,
+        progress: _common_pb2.Progress | None = ...,
+        report: Global___EditionReport | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "progress", b"progress", "report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "progress", b"progress", "report", b"report"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["progress", "report"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___RefreshTableResponse: _TypeAlias = RefreshTableResponse  # noqa: Y015
+
+@_typing.final
+class ErasePeopleRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    COLUMN_FIELD_NUMBER: _builtins.int
+    ALLOW_UNKNOWN_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    column: _builtins.str
+    """Which of those two columns; needed only where a value is in both."""
+    allow_unknown: _builtins.bool
+    """Accept keys that the table does not hold, and keep those people out of later uploads."""
+    dry_run: _builtins.bool
+    """Report the cost, and change nothing."""
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Values of the policy's person column, or of its key."""
+
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        column: _builtins.str = ...,
+        allow_unknown: _builtins.bool = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_unknown", b"allow_unknown", "column", b"column", "dry_run", b"dry_run", "keys", b"keys", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ErasePeopleRequest: _TypeAlias = ErasePeopleRequest  # noqa: Y015
+
+@_typing.final
+class ErasePeopleResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def report(self) -> Global___EditionReport: ...
+    def __init__(
+        self,
+        *,
+        report: Global___EditionReport | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ErasePeopleResponse: _TypeAlias = ErasePeopleResponse  # noqa: Y015
+
+@_typing.final
+class LevelCost(_message.Message):
+    """What an edition does to one level of real rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEVEL_FIELD_NUMBER: _builtins.int
+    ROWS_BEFORE_FIELD_NUMBER: _builtins.int
+    ROWS_AFTER_FIELD_NUMBER: _builtins.int
+    BYSTANDERS_FIELD_NUMBER: _builtins.int
+    level: _builtins.str
+    rows_before: _builtins.int
+    rows_after: _builtins.int
+    bystanders: _builtins.int
+    """Rows that stay in the table but leave this level, to hide those that must go."""
+    def __init__(
+        self,
+        *,
+        level: _builtins.str = ...,
+        rows_before: _builtins.int = ...,
+        rows_after: _builtins.int = ...,
+        bystanders: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bystanders", b"bystanders", "level", b"level", "rows_after", b"rows_after", "rows_before", b"rows_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LevelCost: _TypeAlias = LevelCost  # noqa: Y015
+
+@_typing.final
+class Holding(_message.Message):
+    """The latest edition that a recipient has fetched at a level of real rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
+    recipient: _builtins.str
+    level: _builtins.str
+    edition: _builtins.int
+    def __init__(
+        self,
+        *,
+        recipient: _builtins.str = ...,
+        level: _builtins.str = ...,
+        edition: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edition", b"edition", "level", b"level", "recipient", b"recipient"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Holding: _TypeAlias = Holding  # noqa: Y015
+
+@_typing.final
+class EditionReport(_message.Message):
+    """What a refresh or an erasure did or, in a dry run, would do. The counts are of rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    EDITION_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    EARLIER_HOLDERS_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    edition: _builtins.int
+    dry_run: _builtins.bool
+    added: _builtins.int
+    changed: _builtins.int
+    removed: _builtins.int
+    skipped: _builtins.int
+    """Rows of an extract that stay out, because they were erased or had gone before."""
+    waiting: _builtins.int
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedCompositeFieldContainer[Global___LevelCost]: ...
+    @_builtins.property
+    def earlier_holders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Holding]: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+        edition: _builtins.int = ...,
+        dry_run: _builtins.bool = ...,
+        added: _builtins.int = ...,
+        changed: _builtins.int = ...,
+        removed: _builtins.int = ...,
+        skipped: _builtins.int = ...,
+        waiting: _builtins.int = ...,
+        levels: _abc.Iterable[Global___LevelCost] | None = ...,
+        earlier_holders: _abc.Iterable[Global___Holding] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "changed", b"changed", "dry_run", b"dry_run", "earlier_holders", b"earlier_holders", "edition", b"edition", "levels", b"levels", "notes", b"notes", "removed", b"removed", "skipped", b"skipped", "table", b"table", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EditionReport: _TypeAlias = EditionReport  # noqa: Y015
 
 @_typing.final
 class GetPolicyRequest(_message.Message):
@@ -532,6 +802,10 @@ class GrantTableRequest(_message.Message):
     NOISE_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    L_FIELD_NUMBER: _builtins.int
+    T_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
+    CHECK_ONLY_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     recipient: _builtins.str
     level: _builtins.str
@@ -539,6 +813,13 @@ class GrantTableRequest(_message.Message):
     noise: _builtins.float
     k: _builtins.int
     replace: _builtins.float
+    l: _builtins.int
+    """Omitted, l and t are those of the next more trusted level."""
+    t: _builtins.float
+    epsilon: _builtins.float
+    """Makes a synthetic level, and goes with no other setting."""
+    check_only: _builtins.bool
+    """Refuse what would be refused, but give nothing. The recipient need not be a member yet."""
     def __init__(
         self,
         *,
@@ -548,23 +829,39 @@ class GrantTableRequest(_message.Message):
         noise: _builtins.float | None = ...,
         k: _builtins.int | None = ...,
         replace: _builtins.float | None = ...,
+        l: _builtins.int | None = ...,
+        t: _builtins.float | None = ...,
+        epsilon: _builtins.float | None = ...,
+        check_only: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_noise", b"_noise", "_replace", b"_replace", "k", b"k", "noise", b"noise", "replace", b"replace"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon", "_k", b"_k", "_l", b"_l", "_noise", b"_noise", "_replace", b"_replace", "_t", b"_t", "epsilon", b"epsilon", "k", b"k", "l", b"l", "noise", b"noise", "replace", b"replace", "t", b"t"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_noise", b"_noise", "_replace", b"_replace", "k", b"k", "level", b"level", "noise", b"noise", "recipient", b"recipient", "replace", b"replace", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon", "_k", b"_k", "_l", b"_l", "_noise", b"_noise", "_replace", b"_replace", "_t", b"_t", "check_only", b"check_only", "epsilon", b"epsilon", "k", b"k", "l", b"l", "level", b"level", "noise", b"noise", "recipient", b"recipient", "replace", b"replace", "t", b"t", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__l: _TypeAlias = _typing.Literal["l"]  # noqa: Y015
+    _WhichOneofArgType__l: _TypeAlias = _typing.Literal["_l", b"_l"]  # noqa: Y015
     _WhichOneofReturnType__noise: _TypeAlias = _typing.Literal["noise"]  # noqa: Y015
     _WhichOneofArgType__noise: _TypeAlias = _typing.Literal["_noise", b"_noise"]  # noqa: Y015
     _WhichOneofReturnType__replace: _TypeAlias = _typing.Literal["replace"]  # noqa: Y015
     _WhichOneofArgType__replace: _TypeAlias = _typing.Literal["_replace", b"_replace"]  # noqa: Y015
+    _WhichOneofReturnType__t: _TypeAlias = _typing.Literal["t"]  # noqa: Y015
+    _WhichOneofArgType__t: _TypeAlias = _typing.Literal["_t", b"_t"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__l) -> _WhichOneofReturnType__l | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__noise) -> _WhichOneofReturnType__noise | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__replace) -> _WhichOneofReturnType__replace | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__t) -> _WhichOneofReturnType__t | None: ...
 
 Global___GrantTableRequest: _TypeAlias = GrantTableRequest  # noqa: Y015
 
@@ -661,7 +958,9 @@ class LedgerEntry(_message.Message):
     time: _builtins.str
     """ISO 8601, in UTC."""
     event: _builtins.str
-    """add, replace, append, overlap, grant, withdraw, release, refuse or remove."""
+    """add, replace, append, refresh, erase, regroup, outdated, overlap, grant, withdraw, release,
+    refuse or remove. An outdated entry names a recipient who holds an earlier edition.
+    """
     caller: _builtins.str
     """The name in the certificate of whoever asked."""
     recipient: _builtins.str
@@ -756,7 +1055,7 @@ class ListOffersRequest(_message.Message):
 Global___ListOffersRequest: _TypeAlias = ListOffersRequest  # noqa: Y015
 
 @_typing.final
-class Offer(_message.Message):
+class GrantedTable(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TABLE_FIELD_NUMBER: _builtins.int
@@ -778,7 +1077,7 @@ class Offer(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Offer: _TypeAlias = Offer  # noqa: Y015
+Global___GrantedTable: _TypeAlias = GrantedTable  # noqa: Y015
 
 @_typing.final
 class ListOffersResponse(_message.Message):
@@ -786,11 +1085,11 @@ class ListOffersResponse(_message.Message):
 
     OFFERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def offers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Offer]: ...
+    def offers(self) -> _containers.RepeatedCompositeFieldContainer[Global___GrantedTable]: ...
     def __init__(
         self,
         *,
-        offers: _abc.Iterable[Global___Offer] | None = ...,
+        offers: _abc.Iterable[Global___GrantedTable] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -862,8 +1161,11 @@ class Manifest(_message.Message):
     ROWS_FIELD_NUMBER: _builtins.int
     COLUMNS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    JSON_BYTES_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     rows: _builtins.int
+    json_bytes: _builtins.int
+    """The length of the whole manifest, as JSON, which follows. The fields above repeat part of it."""
     @_builtins.property
     def level(self) -> Global___TrustLevel: ...
     @_builtins.property
@@ -878,10 +1180,11 @@ class Manifest(_message.Message):
         rows: _builtins.int = ...,
         columns: _abc.Iterable[Global___ColumnNote] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        json_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["level", b"level"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "level", b"level", "notes", b"notes", "rows", b"rows", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "json_bytes", b"json_bytes", "level", b"level", "notes", b"notes", "rows", b"rows", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -893,7 +1196,10 @@ class FetchCopyResponse(_message.Message):
 
     MANIFEST_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    MANIFEST_JSON_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
+    manifest_json: _builtins.bytes
+    """The manifest as it is written beside a copy, cut anywhere. It comes before any data."""
     @_builtins.property
     def manifest(self) -> Global___Manifest: ...
     def __init__(
@@ -901,12 +1207,13 @@ class FetchCopyResponse(_message.Message):
         *,
         manifest: Global___Manifest | None = ...,
         data: _builtins.bytes = ...,
+        manifest_json: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "manifest", b"manifest", "part", b"part"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "manifest", b"manifest", "manifest_json", b"manifest_json", "part", b"part"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "manifest", b"manifest", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "manifest", b"manifest", "manifest_json", b"manifest_json", "part", b"part"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["manifest", "data"]  # noqa: Y015
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["manifest", "data", "manifest_json"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 

@@ -48,6 +48,16 @@ class OwnerServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsResponse.FromString,
                 _registered_method=True)
+        self.RefreshTable = channel.stream_stream(
+                '/trustveil.wire.v1.OwnerService/RefreshTable',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableResponse.FromString,
+                _registered_method=True)
+        self.ErasePeople = channel.unary_unary(
+                '/trustveil.wire.v1.OwnerService/ErasePeople',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleResponse.FromString,
+                _registered_method=True)
         self.GetPolicy = channel.unary_unary(
                 '/trustveil.wire.v1.OwnerService/GetPolicy',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.GetPolicyRequest.SerializeToString,
@@ -116,14 +126,29 @@ class OwnerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AppendRows(self, request_iterator, context):
-        """Adds a batch of rows. Copies of the earlier rows do not change.
+        """Adds rows, which wait until they form a batch. Copies of the earlier rows do not change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RefreshTable(self, request_iterator, context):
+        """Takes a full new extract, and works out by the policy's key what was added, changed and
+        removed. The new edition is stored whole or not at all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ErasePeople(self, request, context):
+        """Removes people from the owner's store, from every later edition and from later uploads.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetPolicy(self, request, context):
-        """The policy of a table, which says how to read rows that are to be appended.
+        """The policy of a table, which says how to read its later rows.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -187,7 +212,7 @@ class OwnerServiceServicer:
 
     def FetchCopy(self, request, context):
         """The copy for the recipient that the client certificate names: the manifest, then the rows.
-        A level's copy never changes, but for appended rows at its end.
+        A level has one copy in each edition. New rows come at its end, and rows leave in groups.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -205,6 +230,16 @@ def add_OwnerServiceServicer_to_server(servicer, server):
                     servicer.AppendRows,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsResponse.SerializeToString,
+            ),
+            'RefreshTable': grpc.stream_stream_rpc_method_handler(
+                    servicer.RefreshTable,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableResponse.SerializeToString,
+            ),
+            'ErasePeople': grpc.unary_unary_rpc_method_handler(
+                    servicer.ErasePeople,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleResponse.SerializeToString,
             ),
             'GetPolicy': grpc.unary_unary_rpc_method_handler(
                     servicer.GetPolicy,
@@ -315,6 +350,60 @@ class OwnerService:
             '/trustveil.wire.v1.OwnerService/AppendRows',
             trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_owner__pb2.AppendRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RefreshTable(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/trustveil.wire.v1.OwnerService/RefreshTable',
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.RefreshTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ErasePeople(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.OwnerService/ErasePeople',
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.ErasePeopleResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -25,9 +25,15 @@ class OwnerServiceStub:
     header. The table is stored whole or not at all, and is on disk before the last answer.
     """
     AppendRows: _grpc.StreamStreamMultiCallable[_owner_pb2.AppendRowsRequest, _owner_pb2.AppendRowsResponse]
-    """Adds a batch of rows. Copies of the earlier rows do not change."""
+    """Adds rows, which wait until they form a batch. Copies of the earlier rows do not change."""
+    RefreshTable: _grpc.StreamStreamMultiCallable[_owner_pb2.RefreshTableRequest, _owner_pb2.RefreshTableResponse]
+    """Takes a full new extract, and works out by the policy's key what was added, changed and
+    removed. The new edition is stored whole or not at all.
+    """
+    ErasePeople: _grpc.UnaryUnaryMultiCallable[_owner_pb2.ErasePeopleRequest, _owner_pb2.ErasePeopleResponse]
+    """Removes people from the owner's store, from every later edition and from later uploads."""
     GetPolicy: _grpc.UnaryUnaryMultiCallable[_owner_pb2.GetPolicyRequest, _owner_pb2.GetPolicyResponse]
-    """The policy of a table, which says how to read rows that are to be appended."""
+    """The policy of a table, which says how to read its later rows."""
     ListTables: _grpc.UnaryUnaryMultiCallable[_owner_pb2.ListTablesRequest, _owner_pb2.ListTablesResponse]
     """Every table, with its levels and who holds which."""
     PreviewTable: _grpc.UnaryUnaryMultiCallable[_owner_pb2.PreviewTableRequest, _owner_pb2.PreviewTableResponse]
@@ -46,7 +52,7 @@ class OwnerServiceStub:
     """The tables granted to the recipient that the client certificate names."""
     FetchCopy: _grpc.UnaryStreamMultiCallable[_owner_pb2.FetchCopyRequest, _owner_pb2.FetchCopyResponse]
     """The copy for the recipient that the client certificate names: the manifest, then the rows.
-    A level's copy never changes, but for appended rows at its end.
+    A level has one copy in each edition. New rows come at its end, and rows leave in groups.
     """
 
 class OwnerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -72,7 +78,25 @@ class OwnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_owner_pb2.AppendRowsRequest],
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_owner_pb2.AppendRowsResponse]:
-        """Adds a batch of rows. Copies of the earlier rows do not change."""
+        """Adds rows, which wait until they form a batch. Copies of the earlier rows do not change."""
+
+    @_abc_1.abstractmethod
+    def RefreshTable(
+        self,
+        request_iterator: _abc.Iterator[_owner_pb2.RefreshTableRequest],
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_owner_pb2.RefreshTableResponse]:
+        """Takes a full new extract, and works out by the policy's key what was added, changed and
+        removed. The new edition is stored whole or not at all.
+        """
+
+    @_abc_1.abstractmethod
+    def ErasePeople(
+        self,
+        request: _owner_pb2.ErasePeopleRequest,
+        context: _grpc.ServicerContext,
+    ) -> _owner_pb2.ErasePeopleResponse:
+        """Removes people from the owner's store, from every later edition and from later uploads."""
 
     @_abc_1.abstractmethod
     def GetPolicy(
@@ -80,7 +104,7 @@ class OwnerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _owner_pb2.GetPolicyRequest,
         context: _grpc.ServicerContext,
     ) -> _owner_pb2.GetPolicyResponse:
-        """The policy of a table, which says how to read rows that are to be appended."""
+        """The policy of a table, which says how to read its later rows."""
 
     @_abc_1.abstractmethod
     def ListTables(
@@ -153,7 +177,7 @@ class OwnerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_owner_pb2.FetchCopyResponse]:
         """The copy for the recipient that the client certificate names: the manifest, then the rows.
-        A level's copy never changes, but for appended rows at its end.
+        A level has one copy in each edition. New rows come at its end, and rows leave in groups.
         """
 
 def add_OwnerServiceServicer_to_server(servicer: OwnerServiceServicer, server: _grpc.Server) -> None: ...

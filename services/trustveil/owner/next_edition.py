@@ -1,0 +1,227 @@
+"""A table's next edition: worked out and priced first, and then stored in one transaction.
+
+Rows leave a batch that has been released by being overwritten, and take their departure groups
+with them. A batch that nobody has fetched is simply taken apart, which costs no other row. Its
+rows join those that wait and those that arrive, and become a batch if that hides each of them.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trustveil.arrays.rows import Bools
+from trustveil.common.progress import Progress, no_progress
+from trustveil.errors import InvalidInput
+from trustveil.owner.parts import PartName
+from trustveil.owner.schema import pack_fingerprints
+from trustveil.owner.state import OwnerState, TableView
+from trustveil.owner.store import (
+    FINGERPRINTS,
+    WAITING_KEYS,
+    WAITING_ROWS,
+    WHOLE_TABLE,
+    StoredBatch,
+    batch_parts,
+)
+from trustveil.owner.synthetic_copies import note_new_edition
+from trustveil.privacy.randomness import secure_generator
+from trustveil.storage.blobs import Content
+from trustveil.tables.batch import Batch
+from trustveil.tables.editions import KeyedRows, RowKeys, departed
+from trustveil.tables.findings import batch_notes
+from trustveil.tables.levels import Level
+from trustveil.tables.overlap import Fingerprints, merge_runs, size_of, without_rows
+from trustveil.tables.release import Release, prepare
+from trustveil.tables.summaries import LevelCost
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """`leaving` and `erased` go with `TableContents.keys`; None is no row."""
+
+    leaving: Bools | None = None
+    erased: Bools | None = None
+    """Those of the leaving rows of which not even a hash of the cells may stay."""
+    arriving: KeyedRows | None = None
+    fingerprints: Fingerprints | None = None
+    new_people: int | None = None
+    regrouped: tuple[StoredBatch, ...] = ()
+    """Batches to take apart although they lose no row."""
+
+
+class NextEdition:
+    """Hold the table's lock from before `view` was taken until after the commit."""
+
+    def __init__(
+        self, state: OwnerState, view: TableView, change: Change, progress: Progress = no_progress
+    ) -> None:
+        self._state, self._view, self._change = state, view, change
+        self.number = view.table.edition + 1
+        self.notes: list[str] = []
+        self._batch: tuple[Batch, RowKeys] | None = None
+        self._waiting: KeyedRows | None = None
+        self._leaving = self._by_batch(change.leaving)
+        touched = [stored for stored, rows in self._leaving.items() if stored and rows.any()]
+        first, *later = batches = view.contents.batches
+        self._dissolved: list[StoredBatch] = []
+        # What is frozen at the first batch serves all the others.
+        if first in touched and not any(stored.released for stored in batches):
+            self._rebuild(progress)
+        if not self._dissolved:
+            wanted = {*touched, *change.regrouped}
+            self._dissolved = [each for each in later if each in wanted and not each.released]
+            self._extend()
+        self._reduced = [stored for stored in touched if stored not in self._dissolved]
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting or ())
+
+    def costs(self) -> list[LevelCost]:
+        real, costs = self._view.real, []
+        for name, level in self._view.real_levels.items():
+            before = after = bystanders = 0
+            for stored in real.batches_in(level):
+                shown = real.shown_in(stored, level)
+                before += int(shown.sum())
+                if stored in self._reduced:
+                    leaving = self._leaving[stored]
+                    lost = shown & departed(real.departure_groups(stored, level), leaving)
+                    bystanders += int((lost & ~leaving).sum())
+                    shown = shown & ~lost
+                after += 0 if stored in self._dissolved else int(shown.sum())
+            if self._batch and self._batch[0].is_in(level):
+                after += len(self._batch[0])
+            costs.append(LevelCost(name, before, after, bystanders))
+        return costs
+
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """Whatever else is written to the database inside commits together with the edition."""
+        store, grants, table = self._state.store, self._state.grants, self._view.table
+        with store.parts.staging() as write:
+            rewritten = {stored: write(self._without_leavers(stored)) for stored in self._reduced}
+            added = write(batch_parts(*self._batch)) if self._batch else {}
+            superseded, own = self._own_parts()
+            own_files = write(own)
+            with store.database.transaction():
+                for stored, files in rewritten.items():
+                    absent = int((stored.keys.absent | self._leaving[stored]).sum())
+                    store.rewrite_batch(table, stored.id, absent, files)
+                for stored in self._dissolved:
+                    store.delete_batch(table, stored.id)
+                if self._batch:
+                    store.insert_batch(table, len(self._batch[0]), added)
+                for name in superseded:
+                    store.parts.delete(
+                        table.id, "batch = ? AND kind = ? AND level = ?", WHOLE_TABLE, *name
+                    )
+                store.parts.list(table.id, WHOLE_TABLE, own_files)
+                store.update_table(table, edition=self.number, waiting=self.waiting)
+                levels, released = self._view.levels.values(), grants.released_levels(table)
+                note_new_edition(store, table, levels, released.values(), self._change.new_people)
+                yield
+
+    def _by_batch(self, rows: Bools | None) -> dict[StoredBatch | None, Bools]:
+        """A mask over all stored rows, cut into each batch's and, under None, the waiting ones'."""
+        if rows is None:
+            return {}
+        batches = self._view.contents.batches
+        cuts = np.split(rows, np.cumsum([stored.size for stored in batches]))
+        return dict(zip((*batches, None), cuts, strict=True))
+
+    def _loose_rows(self, batches: list[StoredBatch]) -> KeyedRows | None:
+        """The rows that stay of these batches, with those that wait and those that arrive."""
+        policy = self._view.table.policy
+        sources: dict[StoredBatch | None, KeyedRows | None] = {
+            stored: KeyedRows.of_batch(stored.batch.truth, stored.keys, policy)
+            for stored in batches
+        }
+        parts = [
+            rows.where(~(rows.keys.absent | self._leaving.get(source, False)))
+            for source, rows in (sources | {None: self._view.contents.waiting}).items()
+            if rows
+        ]
+        parts = [rows for rows in (*parts, self._change.arriving) if rows]
+        return KeyedRows.joined(parts) if parts else None
+
+    def _rebuild(self, progress: Progress) -> None:
+        view = self._view
+        if rows := self._loose_rows(list(view.contents.batches)):
+            try:
+                release = prepare(
+                    rows.table, view.table.policy, view.release.grids, secure_generator(), progress
+                )
+            except InvalidInput:
+                if self._change.arriving is not None:
+                    raise
+                return  # Too few are left to make a table of, but an erasure cannot be refused.
+            self._dissolved = list(view.contents.batches)
+            self._batch = _last_batch(release, rows)
+
+    def _extend(self) -> None:
+        if (rows := self._loose_rows(self._dissolved)) is None:
+            return
+        view, levels = self._view, self._view.real_levels
+        first = replace(view.release, batches=view.release.batches[:1])
+        try:
+            release = first.extended(rows.table, secure_generator())
+        except InvalidInput:
+            if self._change.arriving is not None:
+                raise
+            self._waiting = rows
+            return
+        batch, keys = _last_batch(release, rows)
+        unmet = [name for name, level in levels.items() if not batch.is_in(level)]
+        if unmet or not batch.is_in(Level()):
+            self._waiting = rows
+            why = f"the level {unmet[-1]!r} ({levels[unmet[-1]]})" if unmet else "any level"
+            self.notes.append(
+                f"New rows wait ({len(rows):,}), and are in no copy yet: they are too few or too "
+                f"alike for {why}. They join the next rows that come."
+            )
+        else:
+            self._batch = batch, keys
+            self.notes += batch_notes(release, levels)
+
+    def _without_leavers(self, stored: StoredBatch) -> Mapping[PartName, Content]:
+        real, leaving = self._view.real, self._leaving[stored]
+        for level in self._view.real_levels.values():
+            if stored in real.batches_in(level):
+                real.departure_groups(stored, level)
+        erased = self._by_batch(self._change.erased).get(stored, np.zeros_like(leaving))
+        blanked = real.release.blanked(stored.batch, leaving | stored.keys.absent)
+        return batch_parts(blanked, stored.keys.without(leaving, erased))
+
+    def _own_parts(self) -> tuple[list[PartName], dict[PartName, Content]]:
+        """The names of the table's own parts that go, and the parts that come."""
+        change, contents = self._change, self._view.contents
+        runs = contents.fingerprint_runs
+        gone: list[PartName] = [WAITING_ROWS, WAITING_KEYS]
+        parts: dict[PartName, Content] = {}
+        if self._waiting:
+            waiting = self._waiting.where(np.ones(len(self._waiting), bool))
+            parts = {WAITING_ROWS: waiting.table, WAITING_KEYS: waiting.keys.to_table()}
+        merged = dict(runs) if change.erased is not None and change.erased.any() else {}
+        fresh = [change.fingerprints] if change.fingerprints else []
+        # Each run is over twice the next, so there are few to read, and few to write again.
+        for number, run in reversed(runs.items()):
+            if not fresh or size_of(run) > 2 * sum(map(size_of, [*fresh, *merged.values()])):
+                break
+            merged[number] = run
+        if fresh or merged:
+            run = merge_runs([*merged.values(), *fresh])
+            if change.erased is not None:
+                erased = contents.keys.take(change.erased)
+                run = without_rows(run, erased.person, erased.content, erased.complete)
+            gone += [(FINGERPRINTS, number) for number in merged]
+            parts[FINGERPRINTS, max(runs) + 1] = pack_fingerprints(run)
+        return gone, parts
+
+
+def _last_batch(release: Release, rows: KeyedRows) -> tuple[Batch, RowKeys]:
+    batch = release.batches[-1]
+    assert batch.source_rows is not None
+    return batch, rows.keys.take(batch.source_rows)
