@@ -6,18 +6,21 @@ from typing import Any
 import click
 
 from trustveil.cli.output import existing_file
+from trustveil.recommend.engines import DEFAULT_ENGINE, ENGINES
 
 engine_option = click.option(
     "--engine",
-    type=click.Choice(["model", "trust", "neighbours"]),
-    default="model",
+    type=click.Choice(list(ENGINES)),
+    default=DEFAULT_ENGINE,
     show_default=True,
 )
 preset_option = click.option(
     "--preset", type=click.Choice(["standard", "paper"]), help="[default: standard]"
 )
 epsilon_option = click.option(
-    "--epsilon", type=float, help="The privacy cost of one training.  [default: 8]"
+    "--epsilon",
+    type=float,
+    help="The privacy loss of a user's whole life in the model.  [default: 8]",
 )
 config_option = click.option(
     "--config", type=existing_file, help="Settings in TOML, such as `tune` writes."

@@ -1,20 +1,22 @@
-"""Who may see the disguised rows of a member's peers, and what those rows hold."""
+"""What a member's peers share beyond the model's sums: pair counts and disguised rows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from trustveil.client.results import Answers
 from trustveil.client.session import Session
 from trustveil.errors import Unavailable
 from trustveil.network.roster import EVERYONE
-from trustveil.recommend.answers import Provenance
+from trustveil.recommend.provenance import Provenance
 from trustveil.transport.concurrency import fan_out, fan_out_to_any
 from trustveil.wire.v1 import sharing_pb2 as pb
 from trustveil.wire.v1.sharing_pb2_grpc import SharingServiceStub
 
+_Answer = TypeVar("_Answer")
 
-class Share(NamedTuple):
+
+class SharedLevel(NamedTuple):
     """One level of one of the member's peers."""
 
     node: str
@@ -28,10 +30,12 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Choice:
+class SharingChoice:
     share: str
+    """What really leaves: the user's choice, or less if the operator has not granted that much."""
     extra_noise: float
     notes: tuple[str, ...]
+    chosen: str
 
 
 class SharingClient:
@@ -40,10 +44,25 @@ class SharingClient:
     def __init__(self, session: Session) -> None:
         self._session = session
 
+    def grant_pairs(self, node: str | None = None) -> None:
+        """Add this member's events to the network's pair counts, and receive those in return."""
+        self._set_pairs(True, node)
+
+    def revoke_pairs(self, node: str | None = None) -> None:
+        self._set_pairs(False, node)
+
+    def pairs_granted(self, node: str | None = None) -> dict[str, bool]:
+        return {
+            n: self._stub(n).ListShares(pb.ListSharesRequest()).pairs for n in self._nodes(node)
+        }
+
     def grant(
         self, peer: str, level: str, noise: float | None = None, node: str | None = None
     ) -> list[str]:
-        """Let `peer`, or EVERYONE, see rows at a level; `noise` names a new one. Gives notes."""
+        """Let `peer`, or EVERYONE, see rows at a level; `noise` names a new one. Gives notes.
+
+        A grant to one peer needs a grant to EVERYONE before it.
+        """
         request = pb.GrantRowsRequest(peer=peer, level=level, noise=noise)
         return self._change(node, lambda stub: stub.GrantRows(request).notes)
 
@@ -52,10 +71,10 @@ class SharingClient:
         request = pb.RevokeRowsRequest(peer=peer)
         return self._change(node, lambda stub: stub.RevokeRows(request).notes)
 
-    def shares(self, node: str | None = None) -> list[Share]:
+    def shares(self, node: str | None = None) -> list[SharedLevel]:
         answers = {n: self._stub(n).ListShares(pb.ListSharesRequest()) for n in self._nodes(node)}
         return [
-            Share(
+            SharedLevel(
                 name,
                 level.name,
                 level.noise,
@@ -73,12 +92,14 @@ class SharingClient:
         share: str | None = None,
         extra_noise: float | None = None,
         peer: str | None = None,
-    ) -> Choice:
+    ) -> SharingChoice:
         """Change what is given of a user's choice, and return all of it."""
         (home,) = self._session.router.place([user], peer)
         request = pb.ChooseRequest(user=user, share=share, extra_noise=extra_noise)
         answer = self._stub(home).Choose(request)
-        return Choice(answer.share, answer.extra_noise, tuple(answer.notes))
+        return SharingChoice(
+            answer.share, answer.extra_noise, tuple(answer.notes), answer.chosen or answer.share
+        )
 
     def disclosed(self, user: str | None = None, level: str = "") -> Answers:
         """The user, item, value and title of each cell that others can see of one user or all.
@@ -97,15 +118,14 @@ class SharingClient:
         table = disclosed_cells(blocks)
         return Answers(table, Provenance(tuple(missing), tuple(notes)))
 
+    def _set_pairs(self, granted: bool, node: str | None) -> None:
+        request = pb.GrantPairsRequest(granted=granted)
+        change_all(self._nodes(node), lambda name: self._stub(name).GrantPairs(request))
+
     def _change(
         self, node: str | None, call: Callable[[SharingServiceStub], Iterable[str]]
     ) -> list[str]:
-        answers, missing = fan_out(self._nodes(node), lambda name: call(self._stub(name)))
-        if missing:
-            raise Unavailable(
-                f"{', '.join(missing)} did not answer and did not take the change; "
-                "run `trustveil up` and repeat it"
-            )
+        answers = change_all(self._nodes(node), lambda name: call(self._stub(name)))
         return list(dict.fromkeys(note for notes in answers.values() for note in notes))
 
     def _nodes(self, node: str | None) -> list[str]:
@@ -113,3 +133,14 @@ class SharingClient:
 
     def _stub(self, name: str) -> SharingServiceStub:
         return self._session.stub(name, SharingServiceStub)
+
+
+def change_all(peers: Iterable[str], change: Callable[[str], _Answer]) -> dict[str, _Answer]:
+    """Make a change on every peer that answers, and fail if any did not."""
+    answers, missing = fan_out(peers, change)
+    if missing:
+        raise Unavailable(
+            f"{', '.join(missing)} did not answer and did not take the change, so repeat it",
+            "start-services",
+        )
+    return answers

@@ -22,7 +22,7 @@ from trustveil.privacy.clipping import UNIT
 from trustveil.privacy.discrete_gaussian import discrete_gaussian
 from trustveil.privacy.randomness import keyed_generator
 
-Share: TypeAlias = NDArray[np.uint64]
+MaskedShare: TypeAlias = NDArray[np.uint64]
 
 MIN_NODES = 3
 CHECK_WORDS = 2
@@ -59,7 +59,7 @@ def masked(
     public_keys: Mapping[str, bytes],
     digest: bytes,
     part: int = 0,
-) -> Share:
+) -> MaskedShare:
     """One part of the share of the node `name`, in the round with this digest."""
     share = np.append(total, np.zeros(CHECK_WORDS, np.int64)).view(np.uint64)
     for other, public_key in public_keys.items():
@@ -72,7 +72,7 @@ def masked(
     return share
 
 
-def unmasked(total: Share) -> Floats:
+def unmasked(total: MaskedShare) -> Floats:
     """The network's noised total, in units of the clip norm."""
     if total[-CHECK_WORDS:].any():
         raise Conflict("the masks did not cancel, so the round's total was thrown away")

@@ -5,7 +5,6 @@ from trustveil.arrays.rows import Scale
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
 from trustveil.lab.runs.model import noised_totals
-from trustveil.network.catalogue import Catalogue
 from trustveil.peer.engines.model.messages import pack_model, unpack_totals
 from trustveil.recommend.answers import Profiles
 from trustveil.recommend.model.item_model import ItemModel
@@ -21,13 +20,12 @@ def test_a_model_predicts_the_same_ratings_after_the_scale_has_widened():
     model = pack_model(totals, [b"id"], ratings.scale)
 
     def for_a_newcomer(scale):
-        catalogue = Catalogue().extended(ratings.items, scale=scale)
-        home = ItemModel.from_totals(unpack_totals(model, catalogue), scale)
+        home = ItemModel.from_totals(unpack_totals(model, rows.item_count, scale), scale)
         nobody = Profiles(np.zeros(1, int), rows.empty(1, rows.item_count))
         items = np.arange(rows.item_count)
         return home.predict(nobody, 0 * items, items).values
 
     before = for_a_newcomer(ratings.scale)
     assert np.abs(for_a_newcomer(Scale(0, 10)) - before).mean() < before.std() / 4
-    with pytest.raises(InvalidInput, match="not in this node's catalogue"):
+    with pytest.raises(InvalidInput, match="not in this peer's catalogue"):
         for_a_newcomer(Scale(2, 5))

@@ -1,247 +1,314 @@
-"""A real peer's guards, with the test in the place of the trainer and the super-peer."""
+"""A real peer's guards, against a trainer and a super-peer who send whatever they like."""
 
-import hashlib
-import secrets
 from contextlib import closing
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from tests.support.clusters import Cluster
 from tests.support.noise import has_deviation, is_uniform
+from tests.support.sums import Conspirators
 from trustveil.arrays.rows import Scale
-from trustveil.common.progress import no_progress
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotReady, Refused, Unavailable
-from trustveil.network.config import CONFIG_FILE
-from trustveil.network.roster import Role
-from trustveil.peer.engines.model import rounds
-from trustveil.peer.engines.model.messages import pack_model, pack_query
+from trustveil.peer.engines.model.messages import pack_model
 from trustveil.privacy import masking
-from trustveil.privacy.accounting import cost_of
-from trustveil.recommend.model.queries import Kind, Query
+from trustveil.privacy.accounting import mu_squared_of
+from trustveil.recommend.model.queries import ItemQuery, Statistic
 from trustveil.recommend.model.totals import Estimate, Totals
-from trustveil.runtime.node import RESTORED_FILE, Node
-from trustveil.transport.concurrency import in_background
-from trustveil.wire.arrays import unpack
+from trustveil.storage.restore_mark import RESTORED_FILE
 from trustveil.wire.v1 import model_pb2 as pb
-from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub, SumServiceStub
+from trustveil.wire.v1.model_pb2_grpc import SumServiceStub
 
-PEERS = ["peer-1", "peer-2", "peer-3", "peer-4"]
+pytestmark = pytest.mark.rule("R5")
+
+EVERY_PEER = [f"peer-{number}" for number in range(1, 7)]
+PEERS = EVERY_PEER[:4]
+"""The smallest quorum."""
 ITEMS = [f"item-{number}" for number in range(5)]
-WHOLE = cost_of(1000, 1e-5)
-COUNTS = Query(Kind.COUNTS, np.zeros(5), np.ones(5))
+WHOLE = mu_squared_of(1000, 1e-5)
+LEAST = 1e-4 * WHOLE
 
 
-@dataclass
-class Network:
-    cluster: Cluster
-    nodes: dict
+def query(statistic, weights, *basis):
+    return ItemQuery(statistic, np.zeros(len(weights)), np.asarray(weights, float), *basis)
 
-    def round(self, names=PEERS, query=COUNTS, **changes):
-        members = map(self.nodes["peer-1"].roster.member, names)
-        fields = {
-            "training": secrets.token_bytes(16),
-            "trainer": "peer-1",
-            "participants": [
-                pb.Participant(name=m.name, agreement_key=bytes.fromhex(m.agreement_key))
-                for m in members
-            ],
-            "cost": WHOLE / 1000,
-            "query": pack_query(query),
-        }
-        return pb.Round(**fields | changes)
 
-    def share(self, asked, name="peer-2", sealed_by=None):
-        content, sealer = asked.SerializeToString(), self.nodes[sealed_by or asked.trainer]
-        public = bytes.fromhex(sealer.roster.member(name).agreement_key)
-        digest = hashlib.sha256(content).digest()
-        seal = masking.seal(sealer.agreement_key, public, digest, asked.trainer, name)
-        stub = self.nodes["superpeer-1a"].channels.stub(name, ModelServiceStub)
-        return unpack(stub.Contribute(pb.ContributeRequest(round=content, seal=seal)).share, "u8")
+COUNTS = query(Statistic.ITEM_COUNTS, np.ones(5))
 
-    def rounds(self):
-        trainer = self.nodes["peer-1"]
-        return rounds.Rounds(trainer, trainer.roster.members(Role.PEER), no_progress)
 
-    def spent(self, user):
-        return self.cluster.client.budget(user).epsilon_spent
+class Network(Conspirators):
+    def counts(self, names=PEERS, asked=COUNTS, mu_squared=LEAST, budget=WHOLE, **terms):
+        return self.round(self.terms(names, budget, **terms), mu_squared, asked)
+
+    def pairs(self, names=PEERS, items=range(5), mu_squared=WHOLE):
+        return self.round(self.terms(names, mu_squared, pair_items=list(items)), mu_squared)
+
+    def spent(self, user=None):
+        budget = self.cluster.client.budget(user or self.watched)
+        return budget.epsilon_spent, budget.pair_events
+
+    def add(self, user, items, peer="peer-2", **options):
+        for item in items:
+            self.cluster.client.record(user, ITEMS[item], peer=peer, **options)
 
 
 @pytest.fixture(scope="module")
-def network(tmp_path_factory):
+def started(tmp_path_factory):
     """The epsilon is so high that a single user shows through the noise."""
     cluster = Cluster.create(
         tmp_path_factory.mktemp("rounds") / "cluster",
         scale=Scale(1, 5),
-        peers=4,
+        peers=6,
         groups=1,
         candidates=1,
         owner=False,
         dashboard=False,
-        settings={"model": {"epsilon": 1000}},
+        settings={"model": {"epsilon": 1000, "pairs_epsilon": 1000, "pair_items": 4}},
     )
     with closing(cluster):
         cluster.up().client.admin.add_items(ITEMS)
         cluster.client.admin.change("peer-4", trainer=False)
-        cluster.client.rate("watched", ITEMS[0], 5, peer="peer-2")
-        names = [*PEERS, "superpeer-1a"]
-        yield Network(cluster, {name: Node(cluster.folder(name) / CONFIG_FILE) for name in names})
+        yield Network(cluster)
 
 
-def test_private_ratings_and_users_who_opted_out_or_left_are_not_in_the_total(network):
-    client = network.cluster.client
-    client.rate("alone", ITEMS[1], 5, peer="peer-3")
-    client.rate("alone", ITEMS[2], 5, private=True)
-    client.rate("out", ITEMS[3], 5, peer="peer-1")
-    client.sharing.choose("out", share="none")
-    client.rate("gone", ITEMS[4], 5, peer="peer-1")
-    client.forget("gone")
-    total, _ = network.rounds().ask(COUNTS, WHOLE)
-    assert total == pytest.approx([1, 1, 0, 0, 0], abs=0.2)
-    assert (network.spent("alone"), network.spent("out")) == (1000, 0)
+@pytest.fixture
+def network(started, request):
+    """With one user who has not been seen before, and who is forgotten afterwards."""
+    client, started.watched = started.cluster.client, request.node.name
+    client.rate(started.watched, ITEMS[0], 5, peer="peer-2")
+    yield started
+    for each in client.users():
+        client.forget(each)
 
 
-def test_shares_are_uniform_and_their_total_has_the_stated_noise(network):
-    unlisted = np.r_[np.zeros(5), np.ones(20_000)]
-    asked = network.round(query=Query(Kind.COUNTS, 0 * unlisted, unlisted), cost=0.25)
+@pytest.mark.rule("R4")
+def test_private_entries_and_users_who_opted_out_or_left_are_not_in_the_total(network):
+    network.add("alone", [1], "peer-3")
+    network.add("alone", [2], "peer-3", private=True)
+    network.add("out", [3], "peer-1")
+    network.cluster.client.sharing.choose("out", share="none")
+    network.add("gone", [4], "peer-1")
+    network.cluster.client.forget("gone")
+    assert network.total(network.counts(mu_squared=WHOLE)) == pytest.approx(
+        [1, 1, 0, 0, 0], abs=0.2
+    )
+    assert (network.spent("alone"), network.spent("out")) == ((1000, 0), (0, 0))
+
+
+@pytest.mark.parametrize("mu_squared", [LEAST, WHOLE])
+def test_shares_are_uniform_and_their_total_has_the_stated_noise(network, mu_squared):
+    unlisted = query(Statistic.ITEM_COUNTS, np.r_[np.zeros(5), np.ones(20_000)])
+    asked = network.counts(asked=unlisted, mu_squared=mu_squared)
     shares = [network.share(asked, name) for name in PEERS]
     assert all(map(is_uniform, [*shares, sum(shares[:2]), sum(shares[1:])]))
-    noise, stated = masking.unmasked(sum(shares)), 2 * np.sqrt(4 / 3)
+    noise, stated = masking.unmasked(sum(shares)), np.sqrt(4 / 3 / mu_squared)
     assert [has_deviation(noise, stated * off) for off in (0.7, 1, 1.3)] == [False, True, False]
+    low_bits = (sum(shares)[: -masking.CHECK_WORDS] % 16).astype(int)
+    assert stats.chisquare(np.bincount(low_bits)).pvalue > 1e-7
 
 
+@pytest.mark.rule("R6")
+def test_fresh_trainings_without_end_get_no_more_than_one_lifetime(network):
+    seen = [network.total(network.counts(mu_squared=0.6 * WHOLE))[0] for _ in range(3)]
+    assert seen == pytest.approx([1, 0.4**0.5, 0.16**0.5], abs=0.25)
+    assert network.spent()[0] < 1000
+    network.total(network.counts(mu_squared=WHOLE))
+    assert network.total(network.counts(mu_squared=WHOLE))[0] == pytest.approx(0, abs=0.2)
+    assert network.spent() == (1000, 0)
+
+
+@pytest.mark.rule("R6")
 def test_the_same_round_gets_the_same_bytes_and_no_charge_even_after_a_crash(network):
-    asked = network.round()
-    first, spent = network.share(asked), network.spent("watched")
-    network.cluster.client.rate("latecomer", ITEMS[0], 1, peer="peer-2")
+    asked = network.counts()
+    first, spent = network.share(asked), network.spent()
+    network.add("latecomer", [0])
     network.cluster.kill("peer-2")
     network.cluster.up("peer-2")
     assert np.array_equal(network.share(asked), first)
-    assert (network.spent("watched"), network.spent("latecomer")) == (spent, 0)
+    assert network.spent() == spent
+    network.share(network.round(asked.training, 2 * LEAST, COUNTS))
+    assert network.spent("latecomer") == (0, 0)
 
 
+@pytest.mark.rule("R6")
 @pytest.mark.parametrize(
     "change",
     [
-        {"names": PEERS[:3]},
         {"previous_total": b"another"},
-        {"cost": WHOLE / 999},
-        {"query": Query(Kind.COUNTS, np.zeros(5), np.full(5, 2))},
+        {"mu_squared": 2 * LEAST},
+        {"query": query(Statistic.ITEM_COUNTS, np.full(5, 2))},
     ],
     ids=lambda change: next(iter(change)),
 )
 def test_any_change_makes_a_new_round_with_a_new_charge_and_other_masks(network, change):
-    training = secrets.token_bytes(16)
-    shares = [network.share(network.round(training=training), name) for name in PEERS]
-    spent = network.spent("watched")
-    other = network.share(network.round(training=training, **change))
-    assert network.spent("watched") > spent
+    asked = network.counts()
+    shares, spent = [network.share(asked, name) for name in PEERS], network.spent()
+    changed = network.round(asked.training, **{"mu_squared": LEAST, "query": COUNTS} | change)
+    other = network.share(changed)
+    assert network.spent() > spent
     with pytest.raises(Conflict, match="did not cancel"):
         masking.unmasked(sum(shares) - shares[1] + other)
 
 
 def test_a_round_whose_share_was_dropped_is_refused_rather_than_answered_anew(network):
-    asked = network.round()
+    asked = network.counts()
     network.share(asked)
-    for _ in range(32):
-        network.share(network.round(cost=1e-6))
-    with pytest.raises(Conflict, match="will not again"):
+    network.share(network.counts())
+    with pytest.raises(Conflict, match="has closed this training"):
         network.share(asked)
 
 
-def test_a_training_cannot_go_past_the_nodes_own_epsilon(network):
-    first = network.round(cost=0.6 * WHOLE)
-    network.share(first, "peer-4")
-    with pytest.raises(Refused, match="past peer-4's epsilon"):
-        network.share(network.round(training=first.training, cost=0.5 * WHOLE), "peer-4")
+def test_a_training_keeps_to_its_budget_and_its_participants(network):
+    first = network.counts(mu_squared=0.6 * WHOLE)
+    network.share(first)
+    with pytest.raises(Refused, match="past peer-2's epsilon"):
+        network.share(network.round(first.training, 0.5 * WHOLE, COUNTS))
+    others = network.counts(EVERY_PEER)
+    others.training.id = first.training.id
+    with pytest.raises(Refused, match="cannot change"):
+        network.share(others)
 
 
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
+        ({"mu_squared": 1e-12}, Refused, "less than the least"),
+        ({"mu_squared": 0.99 * LEAST, "budget": LEAST}, Refused, "less than the least"),
+        ({"mu_squared": np.nan}, Refused, "less than the least"),
+        ({"mu_squared": np.inf}, Refused, "epsilon"),
+        ({"budget": 1.01 * WHOLE}, Refused, "epsilon"),
+        ({"budget": np.nan}, Refused, "epsilon"),
+        ({"names": PEERS[:3]}, Refused, "quorum of 4 peers, and the round has 3"),
         ({"trainer": "peer-4"}, Refused, "not name peer-4 as a trainer"),
-        ({"names": PEERS[:2]}, Refused, "at least 3"),
-        ({"names": ["peer-1", "peer-2", "peer-2"]}, InvalidInput, "once each"),
-        ({"names": ["peer-1", "peer-3", "peer-4"]}, InvalidInput, "must list peer-2"),
-        ({"names": ["peer-1", "peer-2", "superpeer-1a"]}, Refused, "roster"),
-        ({"cost": float("nan")}, InvalidInput, "positive cost"),
-        ({"cost": -1}, InvalidInput, "positive cost"),
-        ({"cost": float("inf")}, Refused, "epsilon"),
-        ({"query": Query(Kind.COUNTS, np.zeros(5), np.full(5, np.nan))}, InvalidInput, "finite"),
-        ({"query": Query(Kind.PAIRS, np.zeros(2000), np.ones(2000))}, LimitExceeded, "at most"),
-        (
-            {"query": Query(Kind.LIKINGS, np.zeros(5), np.ones(5), np.ones((4, 2)))},
-            InvalidInput,
-            "one row for each",
-        ),
+        ({"names": [*PEERS[:3], "peer-3"]}, InvalidInput, "once each"),
+        ({"names": EVERY_PEER[2:], "trainer": "peer-3"}, InvalidInput, "must list peer-2"),
+        ({"names": EVERY_PEER[1:]}, InvalidInput, "its trainer"),
+        ({"names": [*PEERS[:3], "superpeer-1a"]}, Refused, "roster"),
+        ({"asked": query(Statistic.ITEM_COUNTS, [np.nan])}, InvalidInput, "finite"),
+        ({"asked": query(Statistic.SECOND_MOMENTS, np.ones(2000))}, LimitExceeded, "at most"),
+        ({"asked": query(Statistic.PREFERENCES, [1], np.ones((4, 2)))}, InvalidInput, "one row"),
     ],
 )
 def test_a_bad_round_is_refused_and_costs_nothing(network, change, error, message):
-    spent = network.spent("watched")
     with pytest.raises(error, match=message):
-        network.share(network.round(**change))
-    assert network.spent("watched") == spent
+        network.share(network.counts(**change))
+    assert network.spent() == (0, 0)
 
 
-def test_a_superpeer_can_neither_start_a_round_nor_swap_a_key(network):
+def test_a_superpeer_can_neither_start_a_round_nor_swap_a_key_nor_hold_a_training_back(network):
     with pytest.raises(Refused, match="without the seal of peer-1"):
-        network.share(network.round(), sealed_by="superpeer-1a")
-    asked = network.round()
-    own_key = network.nodes["superpeer-1a"].agreement_key.public_key().public_bytes_raw()
-    asked.participants[0].agreement_key = own_key
+        network.share(network.counts(), sealed_by="superpeer-1a")
+    asked, own = network.counts(), network.node("superpeer-1a").agreement_key.public_key()
+    asked.training.participants[0].agreement_key = own.public_bytes_raw()
     with pytest.raises(Refused, match="keys are not those in peer-2's roster"):
         network.share(asked)
+    held_back, later = network.counts(), network.counts()
+    for each in (held_back, later):
+        network.enlist(each.training, "peer-2")
+    with pytest.raises(Unavailable, match="not been enlisted"):
+        network.share(held_back, enlist=False)
+    assert network.spent() == (0, 0)
 
 
 def test_a_peer_that_is_no_trainer_can_neither_ask_for_sums_nor_install_a_model(network):
-    channels = network.nodes["peer-4"].channels
-    peer, superpeer = (
-        channels.stub("peer-2", ModelServiceStub),
-        channels.stub("superpeer-1a", SumServiceStub),
-    )
+    peer = network.stub("peer-4", "peer-2")
     for call, request in (
         (peer.Enlist, pb.EnlistRequest()),
         (peer.InstallModel, pb.InstallModelRequest()),
-        (superpeer.Sum, pb.SumRequest()),
+        (peer.CollectPairTotal, pb.CollectPairTotalRequest()),
+        (network.stub("peer-4", "superpeer-1a", SumServiceStub).Sum, pb.SumRequest()),
     ):
         with pytest.raises(Refused, match="trained by peer-1, peer-2, peer-3"):
             call(request)
 
 
+def test_a_trainer_on_the_first_release_is_told_to_upgrade(network):
+    with pytest.raises(Refused, match=r"peer-1 runs Trustveil 0\.1\.0, and must be upgraded"):
+        network.stub("peer-1", "peer-2").Enlist(pb.EnlistRequest(roster_version=1))
+
+
 @pytest.mark.parametrize(("value", "precision", "items"), [(3e38, 1, 5), (0, -1, 5), (0, 1, 6)])
 def test_a_model_that_cannot_be_used_is_not_installed(network, value, precision, items):
     estimate = Estimate(np.full((items, 1), value), np.full(items, precision))
-    model = pack_model(Totals(100, 0, *[estimate] * 4), [b"id"], Scale(1, 5))
-    stub = network.nodes["peer-1"].channels.stub("peer-2", ModelServiceStub)
+    model = pack_model(Totals(100, 100, 0, *[estimate] * 4), [b"id"], Scale(1, 5))
+    stub = network.stub("peer-1", "peer-2")
     with pytest.raises(InvalidInput):
         stub.InstallModel(pb.InstallModelRequest(model=model))
     assert not stub.GetModel(pb.GetModelRequest()).HasField("model")
 
 
-def test_a_restored_peer_repeats_what_it_stored_but_spends_nothing(network):
-    asked, mark = network.round(), network.cluster.folder("peer-2") / RESTORED_FILE
+@pytest.mark.rule("R12")
+def test_a_restored_peer_releases_no_share_until_it_is_confirmed(network):
+    asked, mark = network.counts(), network.cluster.folder("peer-2") / RESTORED_FILE
     first = network.share(asked)
     mark.touch()
     try:
-        assert np.array_equal(network.share(asked), first)
         with pytest.raises(NotReady, match="restored from a backup"):
-            network.share(network.round())
+            network.share(asked, enlist=False)
     finally:
         mark.unlink()
+    assert np.array_equal(network.share(asked), first)
 
 
-def test_a_peer_that_drops_out_costs_a_clear_failure_or_a_free_retry(network, monkeypatch):
-    cluster, training = network.cluster, network.rounds()
-    cluster.client.rate("patient", ITEMS[0], 5, peer="peer-1")
-    cluster.kill("peer-3")
-    with monkeypatch.context() as patch:
-        patch.setattr(rounds, "_PATIENCE_SECONDS", 0.3)
-        with pytest.raises(Unavailable, match=r"^peer-3 did not answer in round 1 .* abandoned"):
-            training.ask(COUNTS, WHOLE)
-    assert network.spent("patient") == 1000
-    retry = in_background(lambda: training.ask(COUNTS, WHOLE))
-    cluster.up("peer-3")
-    total, _ = retry.result()
-    assert total[0] > 1.8
-    assert network.spent("patient") == 1000
+class TestPairCounts:
+    @pytest.fixture(autouse=True)
+    def granted(self, network):
+        for name in PEERS:
+            network.cluster.client.sharing.grant_pairs(name)
+        yield
+        network.cluster.client.sharing.revoke_pairs()
+
+    @pytest.mark.rule("R4", "R6")
+    def test_only_unspent_events_that_may_leave_are_counted(self, network):
+        client, counted = network.cluster.client, range(4)
+        network.add("ann", [0, 1, 4])
+        network.add("ann", [2], private=True)
+        for user in ("sums", "none", "returned"):
+            network.add(user, [2, 3])
+        for share in ("sums", "none"):
+            client.sharing.choose(share, share=share)
+        client.forget("returned")
+        network.add("returned", [2, 3])
+        first = network.total(network.pairs(items=counted))
+        assert first == pytest.approx([0.5**0.5, 0, 0, 0, 0, 0], abs=0.2)
+        assert [network.spent(user) for user in ("ann", "sums")] == [(0, 2), (0, 0)]
+
+        client.unrate("ann", ITEMS[1])
+        network.add("ann", [1, 3])
+        second = network.total(network.pairs(items=[0, 1, 3, 4]))
+        assert second == pytest.approx([0, 0, 0, 0, 0, 0.5**0.5], abs=0.2)
+        assert client.export("ann")["disclosed"]["pairs"]["items"] == [
+            ITEMS[n] for n in (0, 1, 3, 4)
+        ]
+
+    def test_a_peer_answers_only_within_its_grant_its_limits_and_its_quorum(self, network):
+        sharing, few = network.cluster.client.sharing, range(3)
+        with pytest.raises(Refused, match="peer-5 has not granted"):
+            network.share(network.pairs(EVERY_PEER, few), "peer-5")
+        with pytest.raises(LimitExceeded, match="at most 4 items"):
+            network.share(network.pairs())
+        with pytest.raises(InvalidInput, match="ascending"):
+            network.share(network.pairs(items=[0, 0, 1]))
+        with pytest.raises(Refused, match="epsilon"):
+            network.share(network.pairs(items=few, mu_squared=2 * WHOLE))
+        sharing.grant_pairs()
+        with pytest.raises(Refused, match="quorum of 4"):
+            network.share(network.pairs(PEERS[:3], few))
+        assert network.spent() == (0, 0)
+        sharing.revoke_pairs("peer-6")
+        asked = network.pairs(PEERS[:3], few, WHOLE / 2)
+        asked.training.mu_squared = WHOLE
+        network.share(asked)
+        assert network.spent() == (0, 1)
+        with pytest.raises(LimitExceeded, match="all the rounds"):
+            network.share(network.round(asked.training, WHOLE / 4))
+
+    def test_cutting_a_peer_off_does_not_lower_the_quorum(self, network):
+        network.cluster.client.sharing.grant_pairs("peer-5")
+        network.cluster.kill("peer-6")
+        try:
+            with pytest.raises(Refused, match="quorum of 4"):
+                network.share(network.pairs(PEERS[:3], range(3)))
+        finally:
+            network.cluster.up("peer-6")

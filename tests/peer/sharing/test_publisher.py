@@ -1,24 +1,28 @@
 """The publisher on a real node's folder and database, without its server."""
 
 import random
+import threading
 
 import numpy as np
 import pytest
 
 import trustveil
 from tests.support.clusters import Cluster
+from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.lookup import among
 from trustveil.cluster.generated import generate_ratings
-from trustveil.errors import Conflict, InvalidInput, NotFound, NotReady
-from trustveil.peer.sharing import Level, Publisher
+from trustveil.errors import Conflict, InvalidInput, NotFound, NotReady, Refused, StorageFault
+from trustveil.peer.sharing import Publisher, RowLevel
 from trustveil.peer.sharing import publisher as publisher_module
-from trustveil.peer.store import RatingStore, open_database
+from trustveil.peer.sharing.grants import GrantStore
+from trustveil.peer.store import InteractionStore, open_database
 from trustveil.privacy.decoys import cell_keys
 from trustveil.privacy.disguise import DisguiseSettings
 from trustveil.privacy.zscores import zscores
-from trustveil.runtime.node import RESTORED_FILE, Node
+from trustveil.runtime.node import Node
+from trustveil.storage.restore_mark import RESTORED_FILE
 
-BASE = Level("standard", 0.0)
+BASE = RowLevel("standard", 0.0)
 ITEMS = [f"film-{number:03}" for number in range(1, 201)]
 
 
@@ -36,18 +40,19 @@ class Home:
             self.database.close()
         self.node = Node(self.folder / "config.toml")
         self.database = open_database(self.folder)
-        self.store = RatingStore(self.database, self.node.directory)
+        self.store = InteractionStore(self.database, self.node.directory)
         chosen = DisguiseSettings(**settings)
         self.publisher = Publisher(self.node, self.database, self.store, chosen)
 
     def rate(self, user, items, values=(1, 5, 3, 4, 2), private=False):
         count = len(items)
         values = np.resize(np.array(values, np.float32), count)
-        self.store.put([user], items, np.zeros(count, int), np.arange(count), values, private)
+        cells = [user], list(items), np.zeros(count, int), np.arange(count)
+        self.store.add(Interactions(*cells, ratings=values, private=np.full(count, private)))
 
     def published(self, level=BASE):
         self.publisher.publish()
-        return self.publisher.published(level)
+        return self.publisher.stored(level)
 
     def row(self, user, level=BASE):
         items, values = self.published(level).rows_of(self.store.users.slots_of([user])).row(0)
@@ -76,6 +81,7 @@ def seeded(monkeypatch):
     return rng
 
 
+@pytest.mark.rule("R1")
 def test_no_cell_changes_whatever_happens_at_home(home):
     levels = [BASE, home.level("far", 2.0)]
     seen = {level: home.cells(level) for level in levels}
@@ -84,7 +90,7 @@ def test_no_cell_changes_whatever_happens_at_home(home):
     for step in range(12):
         user = f"user-{chance.randint(1, 4)}"
         home.rate(user, chance.sample(ITEMS, 8), [chance.randint(1, 5) for _ in range(8)])
-        home.store.remove(user, home.store.ratings_of(home.store.users.slot_of(user))[0].item)
+        home.store.remove(user, home.store.entries_of(home.store.users.slot_of(user))[0].item)
         home.store.choose(user, None, chance.random())
         if step % 4 == 0:
             home.restart(**chance.choice([{}, DisguiseSettings.PAPER, {"beta": 3}]))
@@ -96,6 +102,7 @@ def test_no_cell_changes_whatever_happens_at_home(home):
     assert len(home.published().pseudonyms) == 200
 
 
+@pytest.mark.rule("R1")
 def test_a_cell_that_could_not_be_stored_is_not_offered(home, monkeypatch):
     def full_disk(*arguments):
         raise OSError("no space left")
@@ -108,6 +115,7 @@ def test_a_cell_that_could_not_be_stored_is_not_offered(home, monkeypatch):
     assert len(home.published().rows) == 200
 
 
+@pytest.mark.rule("R1")
 def test_new_ratings_wait_for_a_batch_of_five_with_its_own_decoys(home):
     home.rate("new", ITEMS[:4])
     assert not home.row("new")
@@ -122,6 +130,7 @@ def test_new_ratings_wait_for_a_batch_of_five_with_its_own_decoys(home):
     assert home.published().versions.max() == 2
 
 
+@pytest.mark.rule("R2")
 def test_levels_nest_in_whatever_order_they_are_named(home, seeded):
     home.published()
     named = {noise: home.level(f"level-{noise}", noise) for noise in (2.0, 0.5)}
@@ -136,16 +145,58 @@ def test_levels_nest_in_whatever_order_they_are_named(home, seeded):
     assert np.abs(np.corrcoef(rows[0].values, steps)[0, 1:]).max() < 0.03
 
 
+@pytest.mark.rule("R2")
 def test_no_grant_no_row(tmp_path):
     home = Home(tmp_path / "cluster", share="sums")
     assert "shares no rows" in home.publisher.publish()[0]
     assert not len(home.publisher.published(BASE).rows)
     assert home.publisher.public_level is home.publisher.level_for("peer-1") is None
-    home.publisher.grant("friend", "standard", None)
-    assert home.publisher.level_for("friend") == BASE
-    assert home.publisher.level_for("stranger") is None
+    with pytest.raises(Refused, match="takes a grant to everyone first"):
+        home.publisher.grant("friend", "near", 0.5)
+    assert home.publisher.terms.levels == (BASE,)
+    assert home.publisher.level_for("friend") is None
 
 
+@pytest.mark.rule("R2")
+def test_an_old_grant_to_one_peer_shows_the_network_nothing(tmp_path):
+    home = Home(tmp_path / "cluster", share="sums")
+    GrantStore(home.database).set("friend", BASE)
+    home.restart()
+    assert home.publisher.public_level is home.publisher.level_for("friend") is None
+    assert "no effect without one to everyone" in home.node.status()["warnings"][0]
+
+
+@pytest.mark.rule("R21")
+def test_answering_does_not_wait_for_a_writer(home):
+    before = len(home.published().rows)
+    home.rate("new", ITEMS[:9])
+    home.restart()
+
+    def answer():
+        home.publisher.publish_if_idle()
+        seen.append(len(home.publisher.published(BASE).rows))
+
+    seen = []
+    with home.database.transaction():
+        reader = threading.Thread(target=answer)
+        reader.start()
+        reader.join(60)
+    answer()
+    assert seen == [before, before + 1]
+
+
+@pytest.mark.rule("R17")
+@pytest.mark.parametrize("change", ["published_values SET cells", "published_rows SET items"])
+def test_damaged_cells_are_not_served(home, change):
+    home.published()
+    home.restart()
+    with home.database.transaction() as sql:
+        sql.execute(f"UPDATE {change} = zeroblob(length({change.split()[-1]})) WHERE slot = 7")
+    with pytest.raises(StorageFault, match=r"peer\.db is damaged"):
+        home.publisher.published(BASE)
+
+
+@pytest.mark.rule("R2")
 def test_the_least_trusted_level_stays_the_public_one(home):
     far = home.level("far", 2.0)
     home.level("near", 0.5)
@@ -169,6 +220,7 @@ def test_a_level_is_checked_and_never_changes(home):
             home.level(name, noise)
 
 
+@pytest.mark.rule("R3")
 def test_like_nodes_share_no_noise_and_no_pseudonym(tmp_path):
     def published(name):
         random.seed(0)
@@ -182,6 +234,7 @@ def test_like_nodes_share_no_noise_and_no_pseudonym(tmp_path):
     assert abs(np.corrcoef(first.slots, np.arange(200))[0, 1]) < 0.45
 
 
+@pytest.mark.rule("R4")
 def test_private_and_unshared_ratings_leave_no_trace_in_any_row(tmp_path, monkeypatch):
     def cells(name, secret_items, secret_value):
         monkeypatch.setattr(publisher_module, "secure_generator", lambda: np.random.default_rng(1))
@@ -197,6 +250,7 @@ def test_private_and_unshared_ratings_leave_no_trace_in_any_row(tmp_path, monkey
     assert cells("first", ITEMS[10:90], 1) == cells("second", ITEMS[120:], 5)
 
 
+@pytest.mark.rule("R4")
 def test_a_user_gets_the_extra_noise_they_chose(home, seeded):
     for user in range(1, 101):
         home.store.choose(f"user-{user}", None, 3.0)
@@ -207,6 +261,7 @@ def test_a_user_gets_the_extra_noise_they_chose(home, seeded):
     assert (noise[chose].var(), noise[~chose].var()) == pytest.approx((4, 1), rel=0.1)
 
 
+@pytest.mark.rule("R4")
 def test_opting_out_retracts_the_row_and_opting_in_brings_back_the_same(home):
     heard = []
     home.publisher.on_retract(lambda peer, pseudonyms: heard.append((peer, pseudonyms.tolist())))
@@ -220,6 +275,7 @@ def test_opting_out_retracts_the_row_and_opting_in_brings_back_the_same(home):
     assert not len(home.publisher.retracted("peer-1"))
 
 
+@pytest.mark.rule("R4")
 def test_a_forgotten_user_is_erased_and_gets_no_second_row(home):
     row = np.array(list(home.row("user-1").values()), "<f4").tobytes()
 
@@ -236,6 +292,7 @@ def test_a_forgotten_user_is_erased_and_gets_no_second_row(home):
     assert not home.row("user-1")
 
 
+@pytest.mark.rule("R4")
 def test_a_returning_user_keeps_what_they_had_chosen(home):
     home.store.choose("user-1", "none", None)
     home.store.forget("user-1")
@@ -272,12 +329,15 @@ def test_items_listed_later_get_their_share_of_decoys(tmp_path, seeded, users, p
     assert 15 * 8 / cells == pytest.approx(2 / 3, abs=0.07)
 
 
-def test_a_restored_node_serves_what_it_stored_and_draws_nothing(home):
+@pytest.mark.rule("R12")
+def test_a_restored_node_keeps_what_it_stored_but_serves_and_draws_nothing(home):
     before = home.cells()
     (home.folder / RESTORED_FILE).touch()
     home.rate("new", ITEMS[:9])
     assert "restored from a backup" in home.publisher.publish()[0]
     assert home.cells() == before
+    with pytest.raises(NotReady):
+        home.publisher.published(BASE)
     with pytest.raises(NotReady):
         home.level("far", 2.0)
     assert home.publisher.terms.levels == (BASE,)

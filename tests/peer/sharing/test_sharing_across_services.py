@@ -21,6 +21,7 @@ def retracted_at(cluster, peer):
     return sum(len(np.frombuffer(content, "<u8")) for (content,) in lists)
 
 
+@pytest.mark.rule("R2")
 def test_an_operator_grants_lists_and_revokes_levels(pair):
     nothing = pair.cli("disclosed", "user-1")
     assert nothing.stdout.strip().replace('"', "") == "user,item,value"
@@ -28,6 +29,13 @@ def test_an_operator_grants_lists_and_revokes_levels(pair):
     assert (
         "peer-1, peer-2" in pair.cli("share", "grant", "x", "--level", "standard", ok=False).stderr
     )
+
+    refusal = pair.cli("share", "grant", "peer-2", "--level", "standard", ok=False).stderr
+    assert "share grant --all" in refusal
+    assert pair.client.sharing.choose("user-1").share == "sums"
+    pair.client.sharing.grant_pairs()
+    choice = pair.client.sharing.choose("user-1")
+    assert (choice.share, choice.chosen) == ("pairs", "rows")
 
     pair.cli("share", "grant", "--all", "--level", "far", "--noise", 2)
     far = pair.client.sharing.disclosed().table
@@ -41,6 +49,8 @@ def test_an_operator_grants_lists_and_revokes_levels(pair):
     ]
 
     near = csv_rows(pair.cli("disclosed", "user-1").stdout)
+    exported = pair.client.export("user-1")["disclosed"]["rows"]["cells"]
+    assert [cell["item"] for cell in exported] == [cell["item"] for cell in near]
     theirs = list(pair.client.sharing.disclosed("user-1", "far"))
     rated = {rating.item for rating in pair.client.user("user-1").ratings}
     assert [cell["item"] for cell in near] == [cell["item"] for cell in theirs]
@@ -58,6 +68,7 @@ def test_an_operator_grants_lists_and_revokes_levels(pair):
     assert not len(pair.client.sharing.disclosed())
 
 
+@pytest.mark.rule("R4")
 def test_a_retraction_reaches_a_peer_that_was_down_even_after_a_crash(pair):
     pair.client.sharing.grant("*", "standard")
     assert len(pair.client.sharing.disclosed("user-1"))
@@ -71,12 +82,14 @@ def test_a_retraction_reaches_a_peer_that_was_down_even_after_a_crash(pair):
     pair.client.sharing.choose("user-3", "rows")
     eventually(lambda: retracted_at(pair, "peer-2") == 1)
 
+    pair.client.rate("user-1", "film-001", 3, peer="peer-1")
     pair.client.import_ratings([("user-1", f"film-{n:03}", n % 5 + 1) for n in range(1, 20)])
     again = pair.client.sharing.disclosed("user-1")
     assert not len(again)
     assert "forgotten once" in again.provenance.notes[0]
 
 
+@pytest.mark.rule("R4")
 def test_a_user_chooses_before_their_first_rating(cluster):
     cluster.cli("choose", "wary", "--share", "sums")
     cluster.client.import_ratings([("wary", f"film-{n:03}", n % 5 + 1) for n in range(1, 20)])

@@ -10,29 +10,44 @@ from trustveil.cli.output import connected, out_option, say
 
 _node = click.option("--on", "node", metavar="NODE", help="Only this one of the folder's peers.")
 _all_peers = click.option("--all", "everyone", is_flag=True, help="Every peer, present or future.")
+_pairs = click.option("--pairs", is_flag=True, help="The network's pair counts, rather than rows.")
 
 
 @click.group()
 def share() -> None:
-    """Choose who sees this folder's disguised rows."""
+    """Choose what this folder's peers share beyond the model's sums."""
 
 
 @share.command()
 @click.argument("peer", required=False)
 @_all_peers
-@click.option("--level", required=True, help="`standard` is the disguise with nothing added.")
+@_pairs
+@click.option("--level", help="For rows. `standard` is the disguise with nothing added.")
 @click.option(
     "--noise", type=float, help="Name a new level that adds noise of this variance, in z-scores."
 )
 @_node
 def grant(
-    peer: str | None, everyone: bool, level: str, noise: float | None, node: str | None
+    peer: str | None,
+    everyone: bool,
+    pairs: bool,
+    level: str | None,
+    noise: float | None,
+    node: str | None,
 ) -> None:
-    """Let a peer see the rows at a level.
+    """Join the pair counts, or let peers see the disguised rows at a level.
 
-    Any grant also shows the least trusted level to the whole network, through super-peers.
-    --all replaces every earlier grant.
+    Pair counts hide each event, but not that a person took part. Rows at the least trusted level
+    reach the whole network, so grant them to --all first, and a better level to one peer after
+    that. --all replaces every earlier grant of rows.
     """
+    if pairs:
+        _require_no_rows(peer or everyone or level or noise is not None)
+        connected().sharing.grant_pairs(node)
+        say("Granted pair counts. They hide each event, but not that a person took part.")
+        return
+    if level is None:
+        raise click.UsageError("give --pairs, or the --level at which to share rows")
     notes = connected().sharing.grant(_grantee(peer, everyone), level, noise, node)
     say("; ".join([f"Granted {level} to {peer or 'every peer'}", *notes]) + ".")
 
@@ -40,9 +55,15 @@ def grant(
 @share.command()
 @click.argument("peer", required=False)
 @_all_peers
+@_pairs
 @_node
-def revoke(peer: str | None, everyone: bool, node: str | None) -> None:
-    """End a peer's direct access or, with --all, stop sharing rows."""
+def revoke(peer: str | None, everyone: bool, pairs: bool, node: str | None) -> None:
+    """End a peer's direct access, or stop sharing rows (--all) or pair counts (--pairs)."""
+    if pairs:
+        _require_no_rows(peer or everyone)
+        connected().sharing.revoke_pairs(node)
+        say("Revoked pair counts. Events that were counted already stay in them.")
+        return
     notes = connected().sharing.revoke(_grantee(peer, everyone), node)
     say("; ".join([f"Revoked the grant of {peer or 'every peer'}", *notes]) + ".")
 
@@ -52,13 +73,16 @@ def revoke(peer: str | None, everyone: bool, node: str | None) -> None:
 @output.json_option
 @out_option
 def list_shares(node: str | None, as_json: bool, out: Path | None) -> None:
-    """Show each level and who holds it; * is every other peer."""
-    records = [entry._asdict() for entry in connected().sharing.shares(node)]
+    """Show who holds each level (* is every other peer), and any grant of pairs."""
+    sharing = connected().sharing
+    pairs = sharing.pairs_granted(node)
+    records = [entry._asdict() | {"pairs": pairs[entry.node]} for entry in sharing.shares(node)]
     if as_json:
         output.emit_json(records)
         return
     lines = [r | {key: " ".join(r[key]) for key in ("holders", "revoked")} for r in records]
-    output.emit_records(lines, ["node", "level", "noise", "holders", "revoked", "public"], out)
+    columns = ["node", "level", "noise", "holders", "revoked", "public", "pairs"]
+    output.emit_records(lines, columns, out)
 
 
 @click.command()
@@ -66,8 +90,8 @@ def list_shares(node: str | None, as_json: bool, out: Path | None) -> None:
 @click.option(
     "--share",
     "most",
-    type=click.Choice(["rows", "sums", "none"]),
-    help="The most that may leave: a disguised row and noised sums, sums alone, or nothing.",
+    type=click.Choice(["rows", "pairs", "sums", "none"]),
+    help="The most that may leave: all that is granted, pairs and sums, sums alone, or nothing.",
 )
 @click.option("--extra-noise", type=float, help="A further variance, in z-scores, for new cells.")
 @click.option("--peer", help="Where a new user goes; by default, where their id hashes to.")
@@ -75,8 +99,9 @@ def list_shares(node: str | None, as_json: bool, out: Path | None) -> None:
 def choose(
     user: str, most: str | None, extra_noise: float | None, peer: str | None, as_json: bool
 ) -> None:
-    """Show or change what one user lets leave their node."""
+    """Change what one user lets leave their peer, and show what really leaves."""
     choice = {"user": user, **asdict(connected().sharing.choose(user, most, extra_noise, peer))}
+    del choice["chosen"]  # Where it differs, a note says so.
     for note in choice.pop("notes"):
         say(note)
     if as_json:
@@ -99,6 +124,11 @@ def disclosed(user: str | None, everyone: bool, level: str, out: Path | None) ->
     output.explain(answers.provenance)
 
 
+def _require_no_rows(given: object) -> None:
+    if given:
+        raise click.UsageError("--pairs is for the whole network, and takes no peer or level")
+
+
 def _grantee(peer: str | None, everyone: bool) -> str:
     from trustveil.network.roster import EVERYONE
 
@@ -109,3 +139,8 @@ def _grantee(peer: str | None, everyone: bool) -> str:
 
 SECTION = "Work with other organisations"
 COMMANDS = [share, choose, disclosed]
+REMEDIES = {
+    "grant-everyone": "run `trustveil share grant --all --level NAME --noise VARIANCE` first",
+    "grant-pairs": "more members must run `trustveil share grant --pairs`",
+    "name-level": "a new level needs --noise",
+}

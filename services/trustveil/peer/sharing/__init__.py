@@ -1,8 +1,19 @@
-"""What a peer shows of its users' rows, and to whom."""
+"""What a peer's operator has granted, and the disguised rows that it shows under those grants."""
 
 from trustveil.peer.sharing.archive import Published
-from trustveil.peer.sharing.grants import Level, grant_everyone
+from trustveil.peer.sharing.grants import PairsGrant, RowLevel, grant_everyone, grant_pairs
 from trustveil.peer.sharing.publisher import Publisher
 from trustveil.peer.sharing.servicer import mount
 
-__all__ = ["Level", "Published", "Publisher", "grant_everyone", "mount"]
+Level = RowLevel
+
+__all__ = [
+    "Level",
+    "PairsGrant",
+    "Published",
+    "Publisher",
+    "RowLevel",
+    "grant_everyone",
+    "grant_pairs",
+    "mount",
+]

@@ -5,6 +5,7 @@ a new batch is drawn for each of them, and a new level for every row.
 """
 
 import json
+import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ import numpy as np
 from trustveil.arrays.rows import Bools, Ints, Rows
 from trustveil.privacy import nested_noise
 from trustveil.privacy.disguise import merge
+from trustveil.storage.checksums import with_checksum
 from trustveil.storage.database import Database
 
 BASE = 0.0
@@ -73,7 +75,7 @@ class Published:
 class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.migrate("published_rows", [_SCHEMA])
+        database.migrate("published_rows", [_SCHEMA, _add_checksums])
 
     def read(self, noise: float, item_count: int) -> Published:
         """The rows on offer at one level."""
@@ -99,7 +101,11 @@ class Archive:
                 """INSERT INTO published_rows (slot, pseudonym, version, items) VALUES (?, ?, 1, ?)
                 ON CONFLICT (slot) DO UPDATE SET version = version + 1, items = excluded.items""",
                 (
-                    (slot, pseudonyms[row], levels[0].row(row)[0].astype("<i4").tobytes())
+                    (
+                        slot,
+                        pseudonyms[row],
+                        with_checksum(levels[0].row(row)[0].astype("<i4").tobytes()),
+                    )
                     for row, slot in enumerate(slots.tolist())
                 ),
             )
@@ -134,11 +140,12 @@ class Archive:
 
     def set_withdrawn(self, slots: list[int], withdrawn: bool) -> list[int]:
         """Stop or resume offering these rows, and give the pseudonyms of those that changed."""
-        changed = self._database.query(
-            f"""UPDATE published_rows SET withdrawn = ?1, version = version + 1
+        with self._database.transaction() as sql:
+            changed = sql.execute(
+                f"""UPDATE published_rows SET withdrawn = ?1, version = version + 1
             WHERE withdrawn != ?1 AND {_AMONG_SLOTS} RETURNING pseudonym""",
-            (withdrawn, json.dumps(slots)),
-        )
+                (withdrawn, json.dumps(slots)),
+            ).fetchall()
         return [pseudonym for (pseudonym,) in changed]
 
     def erase(self, slots: list[int]) -> list[int]:
@@ -173,7 +180,7 @@ class Archive:
             sql.executemany(
                 "REPLACE INTO published_values VALUES (?, ?, ?)",
                 (
-                    (slot, noise, rows.row(row)[1].astype("<f4").tobytes())
+                    (slot, noise, with_checksum(rows.row(row)[1].astype("<f4").tobytes()))
                     for row, slot in enumerate(slots.tolist())
                 ),
             )
@@ -186,7 +193,8 @@ class Archive:
             (noise, *values),
         )
         columns: list[Sequence[Any]] = list(zip(*found, strict=True)) or [()] * 5
-        slots, pseudonyms, versions, items, cells = columns
+        slots, pseudonyms, versions = columns[:3]
+        items, cells = (list(map(self._database.verified, blobs)) for blobs in columns[3:])
         return Published(
             np.array(slots, np.int64),
             np.array(pseudonyms, np.uint64),
@@ -198,3 +206,9 @@ class Archive:
             ),
             np.array(versions, np.int64),
         )
+
+
+def _add_checksums(sql: sqlite3.Connection) -> None:
+    sql.create_function("with_checksum", 1, with_checksum)
+    sql.execute("UPDATE published_rows SET items = with_checksum(items)")
+    sql.execute("UPDATE published_values SET cells = with_checksum(cells)")

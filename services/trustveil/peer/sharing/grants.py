@@ -1,4 +1,4 @@
-"""The levels that an operator has named, and which peer holds which."""
+"""What an operator has granted: rows, by level and by peer, and pair counts."""
 
 import re
 from collections.abc import Mapping
@@ -20,55 +20,64 @@ CREATE TABLE IF NOT EXISTS share_grants (peer TEXT PRIMARY KEY, level TEXT REFER
 
 
 @dataclass(frozen=True)
-class Level:
+class RowLevel:
     name: str
     noise: float
     """The variance, in z-scores, of the noise that it adds to the node's disguise."""
 
 
 @dataclass(frozen=True)
-class Terms:
-    """The levels, most trusted first, and the grants. A grant of None shuts a peer out."""
+class RowGrants:
+    """The levels, most trusted first, and the grants. A grant of None shuts a peer out.
 
-    levels: tuple[Level, ...]
-    grants: Mapping[str, Level | None]
+    Rows pass through super-peers and onward, so whoever shares any shows the least trusted level
+    to the whole network. No grant therefore counts unless there is one to everyone.
+    """
 
-    def level_for(self, peer: str) -> Level | None:
-        return self.grants.get(peer, self.grants.get(EVERYONE))
+    levels: tuple[RowLevel, ...]
+    grants: Mapping[str, RowLevel | None]
+
+    def level_for(self, peer: str) -> RowLevel | None:
+        everyone = self.grants.get(EVERYONE)
+        return everyone and self.grants.get(peer, everyone)
 
     @property
-    def public_level(self) -> Level | None:
+    def public_level(self) -> RowLevel | None:
         """The least trusted level, granted or not, so that revoking a grant never lowers it."""
-        return self.levels[-1] if any(self.grants.values()) else None
+        return self.levels[-1] if self.grants.get(EVERYONE) else None
 
     @property
-    def best_granted(self) -> Level | None:
+    def best_granted(self) -> RowLevel | None:
         """The most trusted level that anyone holds: the most that any coalition can learn."""
-        return next((level for level in self.levels if level in self.grants.values()), None)
+        held = self.grants.values() if self.public_level else ()
+        return next((level for level in self.levels if level in held), None)
 
-    def level_named(self, name: str) -> Level:
+    def level_named(self, name: str) -> RowLevel:
         for level in self.levels:
             if level.name == name:
                 return level
         raise NotFound(
             f"no level is named {name!r}; choose from "
-            f"{', '.join(level.name for level in self.levels)}, or name a new one with --noise"
+            f"{', '.join(level.name for level in self.levels)}",
+            "name-level",
         )
 
 
-class Grants:
+class GrantStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         database.migrate("row_grants", [_SCHEMA])
 
-    def read(self) -> Terms:
-        with self._database.transaction() as sql:
+    def read(self) -> RowGrants:
+        with self._database.snapshot() as sql:
             named = sql.execute("SELECT name, noise FROM share_levels ORDER BY noise, rowid")
-            levels = {name: Level(name, noise) for name, noise in named}
+            levels = {name: RowLevel(name, noise) for name, noise in named}
             granted = sql.execute("SELECT peer, level FROM share_grants ORDER BY peer")
-            return Terms(tuple(levels.values()), {peer: levels.get(name) for peer, name in granted})
+            return RowGrants(
+                tuple(levels.values()), {peer: levels.get(name) for peer, name in granted}
+            )
 
-    def name_level(self, level: Level) -> None:
+    def name_level(self, level: RowLevel) -> None:
         if not _LEVEL_NAME.fullmatch(level.name):
             raise InvalidInput("a level's name is up to 64 letters, digits, dots and dashes")
         if not 0 <= level.noise <= MOST_NOISE:
@@ -86,7 +95,7 @@ class Grants:
                 "INSERT OR IGNORE INTO share_levels VALUES (?, ?)", (level.name, level.noise)
             )
 
-    def set(self, peer: str, level: Level | None) -> None:
+    def set(self, peer: str, level: RowLevel | None) -> None:
         """Grant a level, or none. For EVERYONE, this replaces every earlier grant."""
         with self._database.transaction() as sql:
             if peer == EVERYONE:
@@ -95,8 +104,30 @@ class Grants:
             sql.execute("REPLACE INTO share_grants VALUES (?, ?)", (peer, name))
 
 
+class PairsGrant:
+    """Whether the peer adds its users' events to the network's pair counts."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        database.migrate("pairs_grant", ["CREATE TABLE pairs_grant (only INTEGER PRIMARY KEY)"])
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self._database.query("SELECT 1 FROM pairs_grant"))
+
+    def set(self, given: bool) -> None:
+        with self._database.transaction() as sql:
+            sql.execute(
+                "REPLACE INTO pairs_grant VALUES (1)" if given else "DELETE FROM pairs_grant"
+            )
+
+
+def grant_pairs(database: Database) -> None:
+    PairsGrant(database).set(True)
+
+
 def grant_everyone(database: Database, level_name: str) -> None:
     """Let every peer see the disguised rows with no further noise; for a node not yet running."""
-    grants, level = Grants(database), Level(level_name, 0.0)
+    grants, level = GrantStore(database), RowLevel(level_name, 0.0)
     grants.name_level(level)
     grants.set(EVERYONE, level)

@@ -1,71 +1,96 @@
 """Turns a peer's ratings into published rows, and is the engines' only source of them."""
 
+import threading
 from contextlib import suppress
 
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.errors import NotReady
+from trustveil.errors import NotReady, Refused
+from trustveil.network.roster import EVERYONE
 from trustveil.peer.sharing.archive import BASE, Archive, Published
-from trustveil.peer.sharing.grants import Grants, Level, Terms
+from trustveil.peer.sharing.grants import GrantStore, PairsGrant, RowGrants, RowLevel
 from trustveil.peer.sharing.retractions import RetractionListener, Retractions
-from trustveil.peer.store import RatingStore
+from trustveil.peer.store import InteractionStore
 from trustveil.privacy.decoys import filled_in, own_popularity
 from trustveil.privacy.disguise import DisguiseSettings, disguise, due
 from trustveil.privacy.randomness import secure_generator
 from trustveil.runtime.node import Node
 from trustveil.storage.database import Database
 
-_HOME = Level("home", BASE)
+_HOME = RowLevel("home", BASE)
 
 
 class Publisher:
     """The database's lock guards the state in memory too: it changes only as a transaction ends."""
 
     def __init__(
-        self, node: Node, database: Database, store: RatingStore, settings: DisguiseSettings
+        self, node: Node, database: Database, store: InteractionStore, settings: DisguiseSettings
     ) -> None:
         self.node = node
         self.store = store
         self._database = database
         self._settings = settings
         self._archive = Archive(database)
-        self._grants = Grants(database)
+        self._grants = GrantStore(database)
         self.retractions = Retractions(node, database, self._archive)
-        self.terms: Terms = self._grants.read()
-        self._cache: dict[float, Published] = {}
+        self.terms: RowGrants = self._grants.read()
+        self._cache: dict[tuple[float, int], Published] = {}
+        self._publishing = threading.Lock()
+        self.pairs_grant = PairsGrant(database)
         self._changed = set(store.users.slots().tolist())
         self._declined: str | None = None
         store.on_change(self._user_changed)
         store.on_forget(self._user_forgotten)
         node.warn(lambda: self._declined)
         node.warn(self._retraction_warning)
+        node.warn(self._dormant_grants_warning)
 
-    def level_for(self, peer: str) -> Level | None:
+    def level_for(self, peer: str) -> RowLevel | None:
         """The level from which everything sent to `peer` is computed; None if it gets nothing."""
         if peer == self.node.name and self.public_level:
             return _HOME
         return self.terms.level_for(peer)
 
     @property
-    def public_level(self) -> Level | None:
+    def public_level(self) -> RowLevel | None:
         """The level for whatever goes through a super-peer or is passed onward."""
         return self.terms.public_level
 
-    def published(self, level: Level) -> Published:
+    def published(self, level: RowLevel) -> Published:
+        """The rows at a level, for an engine. After a restore they may hold people who were erased
+        since, so until it is confirmed only this peer itself gets any."""
+        if level is not _HOME:
+            self.node.require_latest()
+        return self.stored(level)
+
+    def stored(self, level: RowLevel) -> Published:
         """The stored rows at a level. It is the same object for as long as nothing changes."""
-        item_count = len(self.node.catalogue)
-        rows = self._cache.get(level.noise)
-        if rows is None or rows.rows.item_count != item_count:
-            with self._database.transaction():
-                rows = self._archive.read(level.noise, len(self.node.catalogue))
-                self._cache[level.noise] = rows
-        return rows
+        # A change replaces the cache, so rows that were read just before it do not outlive it.
+        cache, key = self._cache, (level.noise, len(self.node.catalogue))
+        return cache.get(key) or cache.setdefault(key, self._archive.read(*key))
+
+    def row_of(self, slot: int) -> dict[str, object]:
+        """What others can see, or could before it was withdrawn, of one user's row."""
+        ids = self.node.catalogue.items
+        level = self.terms.best_granted or self.terms.levels[0]
+        items, values = self._archive.rows_of(np.array([slot]), level.noise, len(ids)).row(0)
+        cells = zip(items.tolist(), values.tolist(), strict=True)
+        return {"level": level.name, "cells": [{"item": ids[at], "value": z} for at, z in cells]}
+
+    def publish_if_idle(self) -> tuple[str, ...]:
+        """For a request that is being answered, which must not wait behind an import."""
+        if self.public_level and not self._changed:
+            return ()
+        with self._publishing:
+            return () if self.public_level and self._database.is_writing() else self.publish()
 
     def publish(self) -> tuple[str, ...]:
         """Disguise and store the ratings that are due. Gives the reason if it may not."""
         if not self.public_level:
-            return (f"{self.node.name} shares no rows; see `trustveil share grant --help`",)
+            return (
+                f"{self.node.name} shares no rows, as its operator has granted none to everyone",
+            )
         if not self._changed:
             return ()
         try:
@@ -93,8 +118,14 @@ class Publisher:
     def grant(self, peer: str, name: str, noise: float | None) -> None:
         """Give `peer` a level; with `noise`, name that level and draw it first."""
         with self._database.transaction():
+            if peer != EVERYONE and not self.public_level:
+                raise Refused(
+                    "rows that one peer holds also pass through super-peers, which shows the least "
+                    "trusted level to the whole network, so that takes a grant to everyone first",
+                    "grant-everyone",
+                )
             if noise is not None:
-                self._grants.name_level(Level(name, noise))
+                self._grants.name_level(RowLevel(name, noise))
                 if all(level.noise != noise for level in self.terms.levels):
                     self.node.require_latest()
                     self._archive.add_level(noise, len(self.node.catalogue), secure_generator())
@@ -103,7 +134,7 @@ class Publisher:
     def revoke(self, peer: str) -> None:
         self._set_grant(peer, None)
 
-    def _set_grant(self, peer: str, level: Level | None) -> None:
+    def _set_grant(self, peer: str, level: RowLevel | None) -> None:
         with self._database.transaction():
             self._grants.set(peer, level)
             terms = self._grants.read()
@@ -126,7 +157,7 @@ class Publisher:
         rng, scale, settings = secure_generator(), self.node.catalogue.scale, self._settings
         batch = disguise(ratings, scale, settings, rng, popularity, before, extra_noise, kinds)
         self._archive.extend(slots, batch, rng)
-        self._database.after_commit(self._cache.clear)
+        self._database.after_commit(self._drop_cache)
 
     def _popularity(self, new: Rows, before: Rows) -> Floats:
         """The catalogue's, and the node's own for the items that it has none for."""
@@ -171,9 +202,17 @@ class Publisher:
             self._offer_changed(erased)
 
     def _offer_changed(self, retracted: list[int]) -> None:
-        self._cache.clear()
-        self._database.after_commit(self._cache.clear)
+        self._drop_cache()
+        self._database.after_commit(self._drop_cache)
         self.retractions.own_list_changed(retracted)
+
+    def _drop_cache(self) -> None:
+        self._cache = {}
+
+    def _dormant_grants_warning(self) -> str | None:
+        if self.public_level or not any(self.terms.grants.values()):
+            return None
+        return f"{self.node.name}'s grants to single peers have no effect without one to everyone"
 
     def _retraction_warning(self) -> str | None:
         if untold := ", ".join(self.retractions.untold()):

@@ -79,7 +79,7 @@ class Retractions:
         names = set(self.untold()).union(reminded).intersection(self._others())
         if not names:
             return
-        with self._database.transaction():
+        with self._database.snapshot():
             revision = self._revision()
             request = pb.RetractRequest(pseudonyms=pack(self.of(self._node.name)))
 

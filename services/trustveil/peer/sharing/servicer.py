@@ -7,8 +7,8 @@ import numpy as np
 
 from trustveil.arrays.rows import Rows
 from trustveil.errors import InvalidInput, NotFound
-from trustveil.network.roster import EVERYONE, Role
-from trustveil.peer.sharing.grants import MOST_NOISE, Level
+from trustveil.network.roster import EVERYONE, Role, Scope
+from trustveil.peer.sharing.grants import MOST_NOISE, RowLevel
 from trustveil.peer.sharing.publisher import Publisher
 from trustveil.peer.users import Share
 from trustveil.privacy.disguise import SMALLEST_BATCH
@@ -33,6 +33,11 @@ class SharingServicer:
         self._users = publisher.store.users
 
     @allow(Role.OPERATOR)
+    def GrantPairs(self, request: pb.GrantPairsRequest, call: Call) -> pb.GrantPairsResponse:
+        self._publisher.pairs_grant.set(request.granted)
+        return pb.GrantPairsResponse()
+
+    @allow(Role.OPERATOR)
     def GrantRows(self, request: pb.GrantRowsRequest, call: Call) -> pb.GrantRowsResponse:
         self._require_peer(request.peer)
         noise = request.noise if request.HasField("noise") else None
@@ -50,7 +55,7 @@ class SharingServicer:
     def ListShares(self, request: pb.ListSharesRequest, call: Call) -> pb.ListSharesResponse:
         terms = self._publisher.terms
 
-        def holders(level: Level | None) -> list[str]:
+        def holders(level: RowLevel | None) -> list[str]:
             return [peer for peer, held in terms.grants.items() if held == level]
 
         levels = [
@@ -63,9 +68,11 @@ class SharingServicer:
             for level in terms.levels
         ]
         revoked = holders(None) if terms.grants.get(EVERYONE) else []
-        return pb.ListSharesResponse(levels=levels, revoked=revoked)
+        return pb.ListSharesResponse(
+            levels=levels, revoked=revoked, pairs=self._publisher.pairs_grant.is_given
+        )
 
-    @allow(Role.OPERATOR, Role.APPLICATION)
+    @allow(Role.OPERATOR, Role.APPLICATION, scope=Scope.WRITE)
     def Choose(self, request: pb.ChooseRequest, call: Call) -> pb.ChooseResponse:
         share = request.share if request.HasField("share") else None
         noise = request.extra_noise if request.HasField("extra_noise") else None
@@ -80,14 +87,21 @@ class SharingServicer:
             choice = self._store.choose(request.user, cast(Share | None, share), noise)
         notes = []
         if is_new:
-            notes.append(f"{request.user!r} was not known, and is now a new user with no ratings")
+            notes.append(f"{request.user!r} was not known, and is now a new user with no history")
         if noise:
             notes.append(
                 "extra noise goes on cells published from now on; published cells never change"
             )
-        return pb.ChooseResponse(share=choice.share, extra_noise=choice.extra_noise, notes=notes)
+        leaves = self._what_leaves(choice.share)
+        if leaves != choice.share:
+            notes.append(
+                f"the user allows {choice.share}, but {self._node.name} shares only {leaves}"
+            )
+        return pb.ChooseResponse(
+            share=leaves, chosen=choice.share, extra_noise=choice.extra_noise, notes=notes
+        )
 
-    @allow(Role.OPERATOR, Role.APPLICATION)
+    @allow(Role.OPERATOR, Role.APPLICATION, scope=Scope.ADMIN)
     def Disclosed(self, request: pb.DisclosedRequest, call: Call) -> Iterator[pb.DisclosedResponse]:
         slot = self._users.slot_of(request.user) if request.HasField("user") else None
         terms = self._publisher.terms
@@ -96,7 +110,7 @@ class SharingServicer:
         yield self._cells([], Rows.empty(0, 0), slice(0), notes)
         if level is None or terms.public_level is None:
             return
-        published = self._publisher.published(level)
+        published = self._publisher.stored(level)
         for users in (
             self._users.pages(_USERS_IN_A_PAGE) if slot is None else [{request.user: slot}]
         ):
@@ -113,6 +127,11 @@ class SharingServicer:
             raise InvalidInput("a peer retracts its rows from others, by pseudonyms below 2**63")
         self._publisher.retractions.receive(call.caller.name, pseudonyms)
         return pb.RetractResponse()
+
+    def _what_leaves(self, share: str) -> str:
+        if share == "rows" and not self._publisher.public_level:
+            share = "pairs"
+        return "sums" if share == "pairs" and not self._publisher.pairs_grant.is_given else share
 
     def _require_peer(self, name: str) -> None:
         peers = [member.name for member in self._node.roster.members(Role.PEER)]

@@ -20,50 +20,50 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class _QueryKind:
+class _Statistic:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
 
-class _QueryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_QueryKind.ValueType], _builtins.type):
+class _StatisticEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Statistic.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
-    QUERY_KIND_UNSPECIFIED: _QueryKind.ValueType  # 0
-    QUERY_KIND_CENSUS: _QueryKind.ValueType  # 1
-    """The number of users, and the sum of their mean ratings."""
-    QUERY_KIND_COUNTS: _QueryKind.ValueType  # 2
-    """How many rated each item."""
-    QUERY_KIND_RESIDUALS: _QueryKind.ValueType  # 3
-    """How far each item's ratings lie from what is expected; with a basis, by taste."""
-    QUERY_KIND_PAIRS: _QueryKind.ValueType  # 4
-    """How often each two items are liked together."""
-    QUERY_KIND_LIKINGS: _QueryKind.ValueType  # 5
-    """How much each item is liked, by taste."""
+    STATISTIC_UNSPECIFIED: _Statistic.ValueType  # 0
+    STATISTIC_HEAD_COUNT: _Statistic.ValueType  # 1
+    """The number of users, how much of their histories is rated, and their mean ratings."""
+    STATISTIC_ITEM_COUNTS: _Statistic.ValueType  # 2
+    """How many users met each item."""
+    STATISTIC_RESIDUALS: _Statistic.ValueType  # 3
+    """How far each item's ratings lie from what is expected; with a basis, by user factor."""
+    STATISTIC_SECOND_MOMENTS: _Statistic.ValueType  # 4
+    """The products of users' preference weights for each two items."""
+    STATISTIC_PREFERENCES: _Statistic.ValueType  # 5
+    """Each item's preference weights, by user factor."""
 
-class QueryKind(_QueryKind, metaclass=_QueryKindEnumTypeWrapper): ...
+class Statistic(_Statistic, metaclass=_StatisticEnumTypeWrapper): ...
 
-QUERY_KIND_UNSPECIFIED: QueryKind.ValueType  # 0
-QUERY_KIND_CENSUS: QueryKind.ValueType  # 1
-"""The number of users, and the sum of their mean ratings."""
-QUERY_KIND_COUNTS: QueryKind.ValueType  # 2
-"""How many rated each item."""
-QUERY_KIND_RESIDUALS: QueryKind.ValueType  # 3
-"""How far each item's ratings lie from what is expected; with a basis, by taste."""
-QUERY_KIND_PAIRS: QueryKind.ValueType  # 4
-"""How often each two items are liked together."""
-QUERY_KIND_LIKINGS: QueryKind.ValueType  # 5
-"""How much each item is liked, by taste."""
-Global___QueryKind: _TypeAlias = QueryKind  # noqa: Y015
+STATISTIC_UNSPECIFIED: Statistic.ValueType  # 0
+STATISTIC_HEAD_COUNT: Statistic.ValueType  # 1
+"""The number of users, how much of their histories is rated, and their mean ratings."""
+STATISTIC_ITEM_COUNTS: Statistic.ValueType  # 2
+"""How many users met each item."""
+STATISTIC_RESIDUALS: Statistic.ValueType  # 3
+"""How far each item's ratings lie from what is expected; with a basis, by user factor."""
+STATISTIC_SECOND_MOMENTS: Statistic.ValueType  # 4
+"""The products of users' preference weights for each two items."""
+STATISTIC_PREFERENCES: Statistic.ValueType  # 5
+"""Each item's preference weights, by user factor."""
+Global___Statistic: _TypeAlias = Statistic  # noqa: Y015
 
 @_typing.final
 class SumQuery(_message.Message):
-    """What a round asks of every user. Ratings are on a scale from -1/2 to 1/2."""
+    """What a round of the model asks of every user. Ratings are on a scale from -1/2 to 1/2."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: _builtins.int
+    STATISTIC_FIELD_NUMBER: _builtins.int
     EXPECTED_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
-    kind: Global___QueryKind.ValueType
+    statistic: Global___Statistic.ValueType
     @_builtins.property
     def expected(self) -> _common_pb2.Array:
         """float32: each catalogue item's expected rating."""
@@ -74,21 +74,21 @@ class SumQuery(_message.Message):
 
     @_builtins.property
     def basis(self) -> _common_pb2.Array:
-        """float32, items left in x k: the map from a user's row to their taste. May be 0 x 0.
-        For pairs, the directions to take out of each row instead.
+        """float32, items left in x k: the map from a user's row to their factors. May be 0 x 0.
+        For second moments, the directions to take out of each row instead.
         """
 
     def __init__(
         self,
         *,
-        kind: Global___QueryKind.ValueType = ...,
+        statistic: Global___Statistic.ValueType = ...,
         expected: _common_pb2.Array | None = ...,
         weights: _common_pb2.Array | None = ...,
         basis: _common_pb2.Array | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "expected", b"expected", "weights", b"weights"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "expected", b"expected", "kind", b"kind", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "expected", b"expected", "statistic", b"statistic", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -118,47 +118,127 @@ class Participant(_message.Message):
 Global___Participant: _TypeAlias = Participant  # noqa: Y015
 
 @_typing.final
+class TrainingTerms(_message.Message):
+    """What all rounds of one training have in common."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TRAINER_FIELD_NUMBER: _builtins.int
+    PARTICIPANTS_FIELD_NUMBER: _builtins.int
+    MU_SQUARED_FIELD_NUMBER: _builtins.int
+    SCHEDULED_FIELD_NUMBER: _builtins.int
+    PAIR_ITEMS_FIELD_NUMBER: _builtins.int
+    id: _builtins.bytes
+    """16 random bytes."""
+    trainer: _builtins.str
+    mu_squared: _builtins.float
+    """The most that the rounds spend together."""
+    scheduled: _builtins.bool
+    """A scheduled training leaves out the users whose histories are still short."""
+    @_builtins.property
+    def participants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Participant]:
+        """In order of name. The trainer is one of them."""
+
+    @_builtins.property
+    def pair_items(self) -> _common_pb2.Array:
+        """int32, ascending: the catalogue positions whose pairs are counted, in a single round.
+        Absent in a training of the model.
+        """
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.bytes = ...,
+        trainer: _builtins.str = ...,
+        participants: _abc.Iterable[Global___Participant] | None = ...,
+        mu_squared: _builtins.float = ...,
+        scheduled: _builtins.bool = ...,
+        pair_items: _common_pb2.Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pair_items", b"pair_items"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "mu_squared", b"mu_squared", "pair_items", b"pair_items", "participants", b"participants", "scheduled", b"scheduled", "trainer", b"trainer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainingTerms: _TypeAlias = TrainingTerms  # noqa: Y015
+
+@_typing.final
 class Round(_message.Message):
     """A round travels as bytes and is known by their SHA-256, so any change makes a new round."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    TRAINING_FIELD_NUMBER: _builtins.int
-    TRAINER_FIELD_NUMBER: _builtins.int
-    PARTICIPANTS_FIELD_NUMBER: _builtins.int
-    COST_FIELD_NUMBER: _builtins.int
+    MU_SQUARED_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
     PREVIOUS_TOTAL_FIELD_NUMBER: _builtins.int
-    training: _builtins.bytes
-    """16 random bytes, the same for all rounds of a training."""
-    trainer: _builtins.str
-    cost: _builtins.float
-    """One over the variance of the noise that the total must hold, with the clip as the unit."""
+    TRAINING_FIELD_NUMBER: _builtins.int
+    mu_squared: _builtins.float
+    """One over the variance of the noise that the total must hold, with the clip norm as the unit."""
     previous_total: _builtins.bytes
     """The SHA-256 of the round before's total; empty in the first."""
     @_builtins.property
-    def participants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Participant]:
-        """In order of name."""
+    def query(self) -> Global___SumQuery:
+        """Absent for pair counts."""
 
     @_builtins.property
-    def query(self) -> Global___SumQuery: ...
+    def training(self) -> Global___TrainingTerms: ...
     def __init__(
         self,
         *,
-        training: _builtins.bytes = ...,
-        trainer: _builtins.str = ...,
-        participants: _abc.Iterable[Global___Participant] | None = ...,
-        cost: _builtins.float = ...,
+        mu_squared: _builtins.float = ...,
         query: Global___SumQuery | None = ...,
         previous_total: _builtins.bytes = ...,
+        training: Global___TrainingTerms | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "participants", b"participants", "previous_total", b"previous_total", "query", b"query", "trainer", b"trainer", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mu_squared", b"mu_squared", "previous_total", b"previous_total", "query", b"query", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Round: _TypeAlias = Round  # noqa: Y015
+
+@_typing.final
+class TrainingPlan(_message.Message):
+    """What a trainer stores so that it can resume a training."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TERMS_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    NEWEST_FIELD_NUMBER: _builtins.int
+    ITEM_COUNT_FIELD_NUMBER: _builtins.int
+    LOWEST_RATING_FIELD_NUMBER: _builtins.int
+    HIGHEST_RATING_FIELD_NUMBER: _builtins.int
+    base: _builtins.str
+    """The name of the model that the training builds on, and the newest model at that time."""
+    item_count: _builtins.int
+    """The catalogue at that time."""
+    lowest_rating: _builtins.float
+    highest_rating: _builtins.float
+    @_builtins.property
+    def terms(self) -> Global___TrainingTerms: ...
+    @_builtins.property
+    def newest(self) -> Global___ModelVersion: ...
+    def __init__(
+        self,
+        *,
+        terms: Global___TrainingTerms | None = ...,
+        base: _builtins.str = ...,
+        newest: Global___ModelVersion | None = ...,
+        item_count: _builtins.int = ...,
+        lowest_rating: _builtins.float = ...,
+        highest_rating: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["newest", b"newest", "terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "highest_rating", b"highest_rating", "item_count", b"item_count", "lowest_rating", b"lowest_rating", "newest", b"newest", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainingPlan: _TypeAlias = TrainingPlan  # noqa: Y015
 
 @_typing.final
 class ModelVersion(_message.Message):
@@ -222,7 +302,7 @@ Global___ItemEstimate: _TypeAlias = ItemEstimate  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):
-    """The merged, noised totals of all trainings so far. Every member may see them."""
+    """The merged, noised totals of the trainings so far. Every peer may see them."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -232,10 +312,11 @@ class Model(_message.Message):
     MEAN_FIELD_NUMBER: _builtins.int
     POPULARITY_FIELD_NUMBER: _builtins.int
     EFFECTS_FIELD_NUMBER: _builtins.int
-    LIKINGS_FIELD_NUMBER: _builtins.int
-    OPINIONS_FIELD_NUMBER: _builtins.int
+    PREFERENCE_FACTORS_FIELD_NUMBER: _builtins.int
+    RESIDUAL_FACTORS_FIELD_NUMBER: _builtins.int
     LOWEST_RATING_FIELD_NUMBER: _builtins.int
     HIGHEST_RATING_FIELD_NUMBER: _builtins.int
+    RATERS_FIELD_NUMBER: _builtins.int
     item_count: _builtins.int
     users: _builtins.float
     """How many users took part, counted with noise."""
@@ -244,9 +325,11 @@ class Model(_message.Message):
     lowest_rating: _builtins.float
     """The ratings that -1/2 and 1/2 stand for. The catalogue's scale may have widened since."""
     highest_rating: _builtins.float
+    raters: _builtins.float
+    """The users, each counted by how much of their history is rated. If absent, all of them."""
     @_builtins.property
     def trainings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """The ids of those trainings, oldest first."""
+        """The ids of all finished trainings, oldest first."""
 
     @_builtins.property
     def popularity(self) -> Global___ItemEstimate: ...
@@ -255,12 +338,12 @@ class Model(_message.Message):
         """How far above or below its raters' other ratings each item is rated."""
 
     @_builtins.property
-    def likings(self) -> Global___ItemEstimate:
-        """How much each taste likes each item."""
+    def preference_factors(self) -> Global___ItemEstimate:
+        """What kind of user chooses each item."""
 
     @_builtins.property
-    def opinions(self) -> Global___ItemEstimate:
-        """How much higher than others each taste rates each item."""
+    def residual_factors(self) -> Global___ItemEstimate:
+        """What kind of user rates each item highly."""
 
     def __init__(
         self,
@@ -271,18 +354,57 @@ class Model(_message.Message):
         mean: _builtins.float = ...,
         popularity: Global___ItemEstimate | None = ...,
         effects: Global___ItemEstimate | None = ...,
-        likings: Global___ItemEstimate | None = ...,
-        opinions: Global___ItemEstimate | None = ...,
+        preference_factors: Global___ItemEstimate | None = ...,
+        residual_factors: Global___ItemEstimate | None = ...,
         lowest_rating: _builtins.float = ...,
         highest_rating: _builtins.float = ...,
+        raters: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "likings", b"likings", "opinions", b"opinions", "popularity", b"popularity"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "highest_rating", b"highest_rating", "item_count", b"item_count", "likings", b"likings", "lowest_rating", b"lowest_rating", "mean", b"mean", "opinions", b"opinions", "popularity", b"popularity", "trainings", b"trainings", "users", b"users"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "highest_rating", b"highest_rating", "item_count", b"item_count", "lowest_rating", b"lowest_rating", "mean", b"mean", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors", "trainings", b"trainings", "users", b"users"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__raters: _TypeAlias = _typing.Literal["raters"]  # noqa: Y015
+    _WhichOneofArgType__raters: _TypeAlias = _typing.Literal["_raters", b"_raters"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__raters) -> _WhichOneofReturnType__raters | None: ...
+
+Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class StoredPairCounts(_message.Message):
+    """The other members' pair counts, as a peer stores them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    VARIANCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _common_pb2.Array:
+        """int32, ascending: catalogue positions."""
+
+    @_builtins.property
+    def counts(self) -> _common_pb2.Array:
+        """float32: the counts below the diagonal, row by row."""
+
+    @_builtins.property
+    def variances(self) -> _common_pb2.Array:
+        """float32: the variance of each item's noise."""
+
+    def __init__(
+        self,
+        *,
+        items: _common_pb2.Array | None = ...,
+        counts: _common_pb2.Array | None = ...,
+        variances: _common_pb2.Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "items", b"items", "variances", b"variances"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "items", b"items", "variances", b"variances"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Model: _TypeAlias = Model  # noqa: Y015
+Global___StoredPairCounts: _TypeAlias = StoredPairCounts  # noqa: Y015
 
 @_typing.final
 class EnlistRequest(_message.Message):
@@ -290,18 +412,30 @@ class EnlistRequest(_message.Message):
 
     ROSTER_VERSION_FIELD_NUMBER: _builtins.int
     CATALOGUE_VERSION_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
     roster_version: _builtins.int
     """The trainer's versions. A peer that is behind catches up before it answers."""
     catalogue_version: _builtins.int
+    protocol: _builtins.int
+    """The version of the rounds' protocol; 0 from Trustveil 0.1.0."""
+    training: _builtins.bytes
+    """The training's id. A peer starts no other training of this trainer's."""
+    pairs: _builtins.bool
+    """Whether it is a training of the pair counts."""
     def __init__(
         self,
         *,
         roster_version: _builtins.int = ...,
         catalogue_version: _builtins.int = ...,
+        protocol: _builtins.int = ...,
+        training: _builtins.bytes = ...,
+        pairs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["catalogue_version", b"catalogue_version", "roster_version", b"roster_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["catalogue_version", b"catalogue_version", "pairs", b"pairs", "protocol", b"protocol", "roster_version", b"roster_version", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -311,29 +445,86 @@ Global___EnlistRequest: _TypeAlias = EnlistRequest  # noqa: Y015
 class EnlistResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    TRAINING_COST_FIELD_NUMBER: _builtins.int
+    TRAINING_MU_SQUARED_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     IS_TRAINING_FIELD_NUMBER: _builtins.int
-    training_cost: _builtins.float
-    """The most that the rounds of one training may cost this peer's users together."""
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    LEAST_MU_SQUARED_FIELD_NUMBER: _builtins.int
+    QUORUM_FIELD_NUMBER: _builtins.int
+    PAIR_ITEMS_FIELD_NUMBER: _builtins.int
+    CAN_RESUME_FIELD_NUMBER: _builtins.int
+    AWAITED_TRAINER_FIELD_NUMBER: _builtins.int
+    training_mu_squared: _builtins.float
+    """The most that the rounds of one training may spend together."""
     is_training: _builtins.bool
     """Whether the peer is running a training of its own."""
+    protocol: _builtins.int
+    least_mu_squared: _builtins.float
+    """The least that one round must spend."""
+    quorum: _builtins.int
+    """The fewest participants that the peer accepts."""
+    pair_items: _builtins.int
+    """The most items whose pairs it counts; 0 if it has not granted pair counts."""
+    can_resume: _builtins.bool
+    """Whether the peer is the trainer of an interrupted training of this kind."""
+    awaited_trainer: _builtins.str
+    """The trainer of an unfinished training of this kind that the peer's users have paid for."""
     @_builtins.property
     def model(self) -> Global___ModelVersion: ...
     def __init__(
         self,
         *,
-        training_cost: _builtins.float = ...,
+        training_mu_squared: _builtins.float = ...,
         model: Global___ModelVersion | None = ...,
         is_training: _builtins.bool = ...,
+        protocol: _builtins.int = ...,
+        least_mu_squared: _builtins.float = ...,
+        quorum: _builtins.int = ...,
+        pair_items: _builtins.int = ...,
+        can_resume: _builtins.bool = ...,
+        awaited_trainer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_training", b"is_training", "model", b"model", "training_cost", b"training_cost"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited_trainer", b"awaited_trainer", "can_resume", b"can_resume", "is_training", b"is_training", "least_mu_squared", b"least_mu_squared", "model", b"model", "pair_items", b"pair_items", "protocol", b"protocol", "quorum", b"quorum", "training_mu_squared", b"training_mu_squared"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EnlistResponse: _TypeAlias = EnlistResponse  # noqa: Y015
+
+@_typing.final
+class GetPairsGrantRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPairsGrantRequest: _TypeAlias = GetPairsGrantRequest  # noqa: Y015
+
+@_typing.final
+class GetPairsGrantResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRANTED_FIELD_NUMBER: _builtins.int
+    granted: _builtins.bool
+    def __init__(
+        self,
+        *,
+        granted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["granted", b"granted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPairsGrantResponse: _TypeAlias = GetPairsGrantResponse  # noqa: Y015
 
 @_typing.final
 class ContributeRequest(_message.Message):
@@ -341,19 +532,23 @@ class ContributeRequest(_message.Message):
 
     ROUND_FIELD_NUMBER: _builtins.int
     SEAL_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
     round: _builtins.bytes
     """A serialised Round."""
     seal: _builtins.bytes
     """Shows this peer that the round comes from its trainer: a MAC under the key that they share."""
+    part: _builtins.int
+    """A sum of over a million numbers travels in parts of a million, numbered from 0."""
     def __init__(
         self,
         *,
         round: _builtins.bytes = ...,
         seal: _builtins.bytes = ...,
+        part: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "seal", b"seal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "round", b"round", "seal", b"seal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -366,7 +561,7 @@ class ContributeResponse(_message.Message):
     SHARE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def share(self) -> _common_pb2.Array:
-        """uint64: fixed point with the clip at 2^28, plus noise and masks, and two check words."""
+        """uint64: fixed point with the clip norm at 2^28, plus noise and masks, and two check words."""
 
     def __init__(
         self,
@@ -461,6 +656,80 @@ class GetModelResponse(_message.Message):
 Global___GetModelResponse: _TypeAlias = GetModelResponse  # noqa: Y015
 
 @_typing.final
+class CollectPairTotalRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectPairTotalRequest: _TypeAlias = CollectPairTotalRequest  # noqa: Y015
+
+@_typing.final
+class CollectPairTotalResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CollectPairTotalResponse: _TypeAlias = CollectPairTotalResponse  # noqa: Y015
+
+@_typing.final
+class GetPairTotalRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRAINING_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
+    training: _builtins.bytes
+    part: _builtins.int
+    def __init__(
+        self,
+        *,
+        training: _builtins.bytes = ...,
+        part: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "training", b"training"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPairTotalRequest: _TypeAlias = GetPairTotalRequest  # noqa: Y015
+
+@_typing.final
+class GetPairTotalResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def counts(self) -> _common_pb2.Array:
+        """float32"""
+
+    def __init__(
+        self,
+        *,
+        counts: _common_pb2.Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPairTotalResponse: _TypeAlias = GetPairTotalResponse  # noqa: Y015
+
+@_typing.final
 class GetBudgetRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -490,8 +759,10 @@ class GetBudgetResponse(_message.Message):
     DELTA_FIELD_NUMBER: _builtins.int
     TRAININGS_FIELD_NUMBER: _builtins.int
     TRAININGS_ALLOWED_FIELD_NUMBER: _builtins.int
+    PAIR_EVENTS_FIELD_NUMBER: _builtins.int
+    EPSILON_PER_PAIR_EVENT_FIELD_NUMBER: _builtins.int
     epsilon_spent: _builtins.float
-    """The epsilon of everything that this user has taken part in, failed trainings included."""
+    """The epsilon of all that this user has added to the model, failed trainings included."""
     epsilon_remaining: _builtins.float
     """The lifetime epsilon less that."""
     epsilon_per_training: _builtins.float
@@ -501,6 +772,9 @@ class GetBudgetResponse(_message.Message):
     trainings: _builtins.int
     """How many finished trainings the user was part of, and how many they may be in all."""
     trainings_allowed: _builtins.int
+    pair_events: _builtins.int
+    """How many of the user's events are in the pair counts, and the epsilon of each."""
+    epsilon_per_pair_event: _builtins.float
     def __init__(
         self,
         *,
@@ -511,14 +785,201 @@ class GetBudgetResponse(_message.Message):
         delta: _builtins.float = ...,
         trainings: _builtins.int = ...,
         trainings_allowed: _builtins.int = ...,
+        pair_events: _builtins.int = ...,
+        epsilon_per_pair_event: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "epsilon_lifetime", b"epsilon_lifetime", "epsilon_per_training", b"epsilon_per_training", "epsilon_remaining", b"epsilon_remaining", "epsilon_spent", b"epsilon_spent", "trainings", b"trainings", "trainings_allowed", b"trainings_allowed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "epsilon_lifetime", b"epsilon_lifetime", "epsilon_per_pair_event", b"epsilon_per_pair_event", "epsilon_per_training", b"epsilon_per_training", "epsilon_remaining", b"epsilon_remaining", "epsilon_spent", b"epsilon_spent", "pair_events", b"pair_events", "trainings", b"trainings", "trainings_allowed", b"trainings_allowed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetBudgetResponse: _TypeAlias = GetBudgetResponse  # noqa: Y015
+
+@_typing.final
+class ListVersionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListVersionsRequest: _TypeAlias = ListVersionsRequest  # noqa: Y015
+
+@_typing.final
+class KeptVersion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    IN_USE_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"model" or "pairs"."""
+    name: _builtins.str
+    received: _builtins.float
+    """Seconds since 1970."""
+    source: _builtins.str
+    """The peer that it came from."""
+    in_use: _builtins.bool
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        name: _builtins.str = ...,
+        received: _builtins.float = ...,
+        source: _builtins.str = ...,
+        in_use: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["in_use", b"in_use", "kind", b"kind", "name", b"name", "received", b"received", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeptVersion: _TypeAlias = KeptVersion  # noqa: Y015
+
+@_typing.final
+class ListVersionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeptVersion]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        versions: _abc.Iterable[Global___KeptVersion] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListVersionsResponse: _TypeAlias = ListVersionsResponse  # noqa: Y015
+
+@_typing.final
+class UseVersionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A version's name, "latest" or "none"."""
+    pairs: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        pairs: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "pairs", b"pairs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseVersionRequest: _TypeAlias = UseVersionRequest  # noqa: Y015
+
+@_typing.final
+class UseVersionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseVersionResponse: _TypeAlias = UseVersionResponse  # noqa: Y015
+
+@_typing.final
+class AbandonTrainingRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbandonTrainingRequest: _TypeAlias = AbandonTrainingRequest  # noqa: Y015
+
+@_typing.final
+class AbandonTrainingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbandonTrainingResponse: _TypeAlias = AbandonTrainingResponse  # noqa: Y015
+
+@_typing.final
+class ScheduleTrainingRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAYS_FIELD_NUMBER: _builtins.int
+    days: _builtins.float
+    """The days between trainings; 0 turns them off. Left out, nothing changes."""
+    def __init__(
+        self,
+        *,
+        days: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "days", b"days"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "days", b"days"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__days: _TypeAlias = _typing.Literal["days"]  # noqa: Y015
+    _WhichOneofArgType__days: _TypeAlias = _typing.Literal["_days", b"_days"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__days) -> _WhichOneofReturnType__days | None: ...
+
+Global___ScheduleTrainingRequest: _TypeAlias = ScheduleTrainingRequest  # noqa: Y015
+
+@_typing.final
+class ScheduleTrainingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAYS_FIELD_NUMBER: _builtins.int
+    TRAINER_FIELD_NUMBER: _builtins.int
+    days: _builtins.float
+    """0 if they are off."""
+    trainer: _builtins.bool
+    """Whether the roster names this peer as a trainer. The schedule does nothing on any other."""
+    def __init__(
+        self,
+        *,
+        days: _builtins.float = ...,
+        trainer: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "trainer", b"trainer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScheduleTrainingResponse: _TypeAlias = ScheduleTrainingResponse  # noqa: Y015
 
 @_typing.final
 class SumRequest(_message.Message):
@@ -547,10 +1008,12 @@ class SumRequest(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     SEALS_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
     round: _builtins.bytes
     """A serialised Round."""
     size: _builtins.int
-    """How many numbers a share holds, without its check words."""
+    """How many numbers this part of a share holds, without its check words."""
+    part: _builtins.int
     @_builtins.property
     def seals(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
         """The participants to ask, each with the trainer's seal for it."""
@@ -561,10 +1024,11 @@ class SumRequest(_message.Message):
         round: _builtins.bytes = ...,
         seals: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         size: _builtins.int = ...,
+        part: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "seals", b"seals", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "round", b"round", "seals", b"seals", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -576,6 +1040,9 @@ class SumResponse(_message.Message):
 
     TOTAL_FIELD_NUMBER: _builtins.int
     MISSING_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    protocol: _builtins.int
+    """The version of the rounds' protocol; 0 from Trustveil 0.1.0, which knows no parts."""
     @_builtins.property
     def total(self) -> _common_pb2.Array:
         """uint64: the shares' sum modulo 2^64. Absent if anyone is missing."""
@@ -589,10 +1056,11 @@ class SumResponse(_message.Message):
         *,
         total: _common_pb2.Array | None = ...,
         missing: _abc.Iterable[_builtins.str] | None = ...,
+        protocol: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["total", b"total"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "protocol", b"protocol", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ModelServiceStub:
-    """A peer's part in the `model` engine.
+    """A peer's part in the masked sums: the network's model and its pair counts.
     """
 
     def __init__(self, channel):
@@ -39,6 +39,11 @@ class ModelServiceStub:
                 '/trustveil.wire.v1.ModelService/Enlist',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistResponse.FromString,
+                _registered_method=True)
+        self.GetPairsGrant = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/GetPairsGrant',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantResponse.FromString,
                 _registered_method=True)
         self.Contribute = channel.unary_unary(
                 '/trustveil.wire.v1.ModelService/Contribute',
@@ -55,20 +60,58 @@ class ModelServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetModelRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetModelResponse.FromString,
                 _registered_method=True)
+        self.CollectPairTotal = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/CollectPairTotal',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalResponse.FromString,
+                _registered_method=True)
+        self.GetPairTotal = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/GetPairTotal',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalResponse.FromString,
+                _registered_method=True)
         self.GetBudget = channel.unary_unary(
                 '/trustveil.wire.v1.ModelService/GetBudget',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetBudgetRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetBudgetResponse.FromString,
                 _registered_method=True)
+        self.ListVersions = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/ListVersions',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsResponse.FromString,
+                _registered_method=True)
+        self.UseVersion = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/UseVersion',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionResponse.FromString,
+                _registered_method=True)
+        self.AbandonTraining = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/AbandonTraining',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingResponse.FromString,
+                _registered_method=True)
+        self.ScheduleTraining = channel.unary_unary(
+                '/trustveil.wire.v1.ModelService/ScheduleTraining',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingResponse.FromString,
+                _registered_method=True)
 
 
 class ModelServiceServicer:
-    """A peer's part in the `model` engine.
+    """A peer's part in the masked sums: the network's model and its pair counts.
     """
 
     def Enlist(self, request, context):
         """Ask a peer whether it can join a training, and on what terms. Spends nothing.
         Allowed: a peer that the roster names as a trainer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPairsGrant(self, request, context):
+        """Whether the peer has granted pair counts. Peers ask this to work out their quorum.
+        Allowed: peer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -90,14 +133,56 @@ class ModelServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetModel(self, request, context):
-        """The peer's model, if it is newer than the caller's. Allowed: peer.
+        """The peer's newest model, if it is newer than the caller's. Allowed: peer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CollectPairTotal(self, request, context):
+        """Have the peer fetch the total of the pair counts that it added to. Allowed: a trainer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPairTotal(self, request, context):
+        """One part of a trainer's latest total of pair counts. Allowed: a peer that added to it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetBudget(self, request, context):
-        """What one user has spent of their privacy budget. Allowed: operator, application.
+        """What one user has spent of their privacy budget. Allowed: operator, application (admin).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVersions(self, request, context):
+        """The models and pair counts that the peer has kept. Allowed: operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UseVersion(self, request, context):
+        """Answer from one of those. Allowed: operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AbandonTraining(self, request, context):
+        """Give up interrupted trainings, so that the next one starts afresh. Allowed: operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ScheduleTraining(self, request, context):
+        """Read or change how often the peer trains the network by itself. Allowed: operator.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,6 +195,11 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     servicer.Enlist,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistResponse.SerializeToString,
+            ),
+            'GetPairsGrant': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPairsGrant,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantResponse.SerializeToString,
             ),
             'Contribute': grpc.unary_unary_rpc_method_handler(
                     servicer.Contribute,
@@ -126,10 +216,40 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetModelRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetModelResponse.SerializeToString,
             ),
+            'CollectPairTotal': grpc.unary_unary_rpc_method_handler(
+                    servicer.CollectPairTotal,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalResponse.SerializeToString,
+            ),
+            'GetPairTotal': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPairTotal,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalResponse.SerializeToString,
+            ),
             'GetBudget': grpc.unary_unary_rpc_method_handler(
                     servicer.GetBudget,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetBudgetRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.GetBudgetResponse.SerializeToString,
+            ),
+            'ListVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVersions,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsResponse.SerializeToString,
+            ),
+            'UseVersion': grpc.unary_unary_rpc_method_handler(
+                    servicer.UseVersion,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionResponse.SerializeToString,
+            ),
+            'AbandonTraining': grpc.unary_unary_rpc_method_handler(
+                    servicer.AbandonTraining,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingResponse.SerializeToString,
+            ),
+            'ScheduleTraining': grpc.unary_unary_rpc_method_handler(
+                    servicer.ScheduleTraining,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -140,7 +260,7 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ModelService:
-    """A peer's part in the `model` engine.
+    """A peer's part in the masked sums: the network's model and its pair counts.
     """
 
     @staticmethod
@@ -160,6 +280,33 @@ class ModelService:
             '/trustveil.wire.v1.ModelService/Enlist',
             trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_model__pb2.EnlistResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPairsGrant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/GetPairsGrant',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairsGrantResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -252,6 +399,60 @@ class ModelService:
             _registered_method=True)
 
     @staticmethod
+    def CollectPairTotal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/CollectPairTotal',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.CollectPairTotalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPairTotal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/GetPairTotal',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.GetPairTotalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetBudget(request,
             target,
             options=(),
@@ -278,9 +479,117 @@ class ModelService:
             metadata,
             _registered_method=True)
 
+    @staticmethod
+    def ListVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/ListVersions',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.ListVersionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UseVersion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/UseVersion',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.UseVersionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AbandonTraining(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/AbandonTraining',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.AbandonTrainingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScheduleTraining(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.ModelService/ScheduleTraining',
+            trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_model__pb2.ScheduleTrainingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
 
 class SumServiceStub:
-    """A super-peer's part in the `model` engine.
+    """A super-peer's part in the masked sums.
     """
 
     def __init__(self, channel):
@@ -297,7 +606,7 @@ class SumServiceStub:
 
 
 class SumServiceServicer:
-    """A super-peer's part in the `model` engine.
+    """A super-peer's part in the masked sums.
     """
 
     def Sum(self, request, context):
@@ -324,7 +633,7 @@ def add_SumServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SumService:
-    """A super-peer's part in the `model` engine.
+    """A super-peer's part in the masked sums.
     """
 
     @staticmethod

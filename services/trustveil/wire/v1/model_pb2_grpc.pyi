@@ -13,12 +13,16 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ModelServiceStub:
-    """A peer's part in the `model` engine."""
+    """A peer's part in the masked sums: the network's model and its pair counts."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Enlist: _grpc.UnaryUnaryMultiCallable[_model_pb2.EnlistRequest, _model_pb2.EnlistResponse]
     """Ask a peer whether it can join a training, and on what terms. Spends nothing.
     Allowed: a peer that the roster names as a trainer.
+    """
+    GetPairsGrant: _grpc.UnaryUnaryMultiCallable[_model_pb2.GetPairsGrantRequest, _model_pb2.GetPairsGrantResponse]
+    """Whether the peer has granted pair counts. Peers ask this to work out their quorum.
+    Allowed: peer.
     """
     Contribute: _grpc.UnaryUnaryMultiCallable[_model_pb2.ContributeRequest, _model_pb2.ContributeResponse]
     """The peer's noised and masked sum for one round. Its users are charged before the share leaves,
@@ -27,12 +31,24 @@ class ModelServiceStub:
     InstallModel: _grpc.UnaryUnaryMultiCallable[_model_pb2.InstallModelRequest, _model_pb2.InstallModelResponse]
     """Take a model, if it is newer than the peer's. Allowed: a trainer."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_model_pb2.GetModelRequest, _model_pb2.GetModelResponse]
-    """The peer's model, if it is newer than the caller's. Allowed: peer."""
+    """The peer's newest model, if it is newer than the caller's. Allowed: peer."""
+    CollectPairTotal: _grpc.UnaryUnaryMultiCallable[_model_pb2.CollectPairTotalRequest, _model_pb2.CollectPairTotalResponse]
+    """Have the peer fetch the total of the pair counts that it added to. Allowed: a trainer."""
+    GetPairTotal: _grpc.UnaryUnaryMultiCallable[_model_pb2.GetPairTotalRequest, _model_pb2.GetPairTotalResponse]
+    """One part of a trainer's latest total of pair counts. Allowed: a peer that added to it."""
     GetBudget: _grpc.UnaryUnaryMultiCallable[_model_pb2.GetBudgetRequest, _model_pb2.GetBudgetResponse]
-    """What one user has spent of their privacy budget. Allowed: operator, application."""
+    """What one user has spent of their privacy budget. Allowed: operator, application (admin)."""
+    ListVersions: _grpc.UnaryUnaryMultiCallable[_model_pb2.ListVersionsRequest, _model_pb2.ListVersionsResponse]
+    """The models and pair counts that the peer has kept. Allowed: operator."""
+    UseVersion: _grpc.UnaryUnaryMultiCallable[_model_pb2.UseVersionRequest, _model_pb2.UseVersionResponse]
+    """Answer from one of those. Allowed: operator."""
+    AbandonTraining: _grpc.UnaryUnaryMultiCallable[_model_pb2.AbandonTrainingRequest, _model_pb2.AbandonTrainingResponse]
+    """Give up interrupted trainings, so that the next one starts afresh. Allowed: operator."""
+    ScheduleTraining: _grpc.UnaryUnaryMultiCallable[_model_pb2.ScheduleTrainingRequest, _model_pb2.ScheduleTrainingResponse]
+    """Read or change how often the peer trains the network by itself. Allowed: operator."""
 
 class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
-    """A peer's part in the `model` engine."""
+    """A peer's part in the masked sums: the network's model and its pair counts."""
 
     @_abc_1.abstractmethod
     def Enlist(
@@ -42,6 +58,16 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _model_pb2.EnlistResponse:
         """Ask a peer whether it can join a training, and on what terms. Spends nothing.
         Allowed: a peer that the roster names as a trainer.
+        """
+
+    @_abc_1.abstractmethod
+    def GetPairsGrant(
+        self,
+        request: _model_pb2.GetPairsGrantRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.GetPairsGrantResponse:
+        """Whether the peer has granted pair counts. Peers ask this to work out their quorum.
+        Allowed: peer.
         """
 
     @_abc_1.abstractmethod
@@ -68,7 +94,23 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_pb2.GetModelRequest,
         context: _grpc.ServicerContext,
     ) -> _model_pb2.GetModelResponse:
-        """The peer's model, if it is newer than the caller's. Allowed: peer."""
+        """The peer's newest model, if it is newer than the caller's. Allowed: peer."""
+
+    @_abc_1.abstractmethod
+    def CollectPairTotal(
+        self,
+        request: _model_pb2.CollectPairTotalRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.CollectPairTotalResponse:
+        """Have the peer fetch the total of the pair counts that it added to. Allowed: a trainer."""
+
+    @_abc_1.abstractmethod
+    def GetPairTotal(
+        self,
+        request: _model_pb2.GetPairTotalRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.GetPairTotalResponse:
+        """One part of a trainer's latest total of pair counts. Allowed: a peer that added to it."""
 
     @_abc_1.abstractmethod
     def GetBudget(
@@ -76,19 +118,51 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _model_pb2.GetBudgetRequest,
         context: _grpc.ServicerContext,
     ) -> _model_pb2.GetBudgetResponse:
-        """What one user has spent of their privacy budget. Allowed: operator, application."""
+        """What one user has spent of their privacy budget. Allowed: operator, application (admin)."""
+
+    @_abc_1.abstractmethod
+    def ListVersions(
+        self,
+        request: _model_pb2.ListVersionsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.ListVersionsResponse:
+        """The models and pair counts that the peer has kept. Allowed: operator."""
+
+    @_abc_1.abstractmethod
+    def UseVersion(
+        self,
+        request: _model_pb2.UseVersionRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.UseVersionResponse:
+        """Answer from one of those. Allowed: operator."""
+
+    @_abc_1.abstractmethod
+    def AbandonTraining(
+        self,
+        request: _model_pb2.AbandonTrainingRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.AbandonTrainingResponse:
+        """Give up interrupted trainings, so that the next one starts afresh. Allowed: operator."""
+
+    @_abc_1.abstractmethod
+    def ScheduleTraining(
+        self,
+        request: _model_pb2.ScheduleTrainingRequest,
+        context: _grpc.ServicerContext,
+    ) -> _model_pb2.ScheduleTrainingResponse:
+        """Read or change how often the peer trains the network by itself. Allowed: operator."""
 
 def add_ModelServiceServicer_to_server(servicer: ModelServiceServicer, server: _grpc.Server) -> None: ...
 
 class SumServiceStub:
-    """A super-peer's part in the `model` engine."""
+    """A super-peer's part in the masked sums."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Sum: _grpc.UnaryUnaryMultiCallable[_model_pb2.SumRequest, _model_pb2.SumResponse]
     """Collect some participants' shares and add them. The sum is still masked. Allowed: a trainer."""
 
 class SumServiceServicer(metaclass=_abc_1.ABCMeta):
-    """A super-peer's part in the `model` engine."""
+    """A super-peer's part in the masked sums."""
 
     @_abc_1.abstractmethod
     def Sum(

@@ -26,39 +26,43 @@ from trustveil.wire.v1 import common_pb2 as trustveil_dot_wire_dot_v1_dot_common
 from trustveil.wire.v1 import peer_pb2 as trustveil_dot_wire_dot_v1_dot_peer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftrustveil/wire/v1/sharing.proto\x12\x11trustveil.wire.v1\x1a\x1etrustveil/wire/v1/common.proto\x1a\x1ctrustveil/wire/v1/peer.proto\"M\n\x10GrantRowsRequest\x12\x0c\n\x04peer\x18\x01 \x01(\t\x12\r\n\x05level\x18\x02 \x01(\t\x12\x12\n\x05noise\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_noise\"\"\n\x11GrantRowsResponse\x12\r\n\x05notes\x18\x01 \x03(\t\"!\n\x11RevokeRowsRequest\x12\x0c\n\x04peer\x18\x01 \x01(\t\"#\n\x12RevokeRowsResponse\x12\r\n\x05notes\x18\x01 \x03(\t\"\x13\n\x11ListSharesRequest\"J\n\nShareLevel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05noise\x18\x02 \x01(\x01\x12\x0f\n\x07holders\x18\x03 \x03(\t\x12\x0e\n\x06public\x18\x04 \x01(\x08\"T\n\x12ListSharesResponse\x12-\n\x06levels\x18\x01 \x03(\x0b\x32\x1d.trustveil.wire.v1.ShareLevel\x12\x0f\n\x07revoked\x18\x02 \x03(\t\"e\n\rChooseRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x12\n\x05share\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0b\x65xtra_noise\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_shareB\x0e\n\x0c_extra_noise\"C\n\x0e\x43hooseResponse\x12\r\n\x05share\x18\x01 \x01(\t\x12\x13\n\x0b\x65xtra_noise\x18\x02 \x01(\x01\x12\r\n\x05notes\x18\x03 \x03(\t\"=\n\x10\x44isclosedRequest\x12\x11\n\x04user\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05level\x18\x02 \x01(\tB\x07\n\x05_user\"\x85\x01\n\x11\x44isclosedResponse\x12\'\n\x05pairs\x18\x01 \x01(\x0b\x32\x18.trustveil.wire.v1.Pairs\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12(\n\x06values\x18\x03 \x01(\x0b\x32\x18.trustveil.wire.v1.Array\x12\r\n\x05notes\x18\x04 \x03(\t\">\n\x0eRetractRequest\x12,\n\npseudonyms\x18\x01 \x01(\x0b\x32\x18.trustveil.wire.v1.Array\"\x11\n\x0fRetractResponse2\x99\x04\n\x0eSharingService\x12V\n\tGrantRows\x12#.trustveil.wire.v1.GrantRowsRequest\x1a$.trustveil.wire.v1.GrantRowsResponse\x12Y\n\nRevokeRows\x12$.trustveil.wire.v1.RevokeRowsRequest\x1a%.trustveil.wire.v1.RevokeRowsResponse\x12Y\n\nListShares\x12$.trustveil.wire.v1.ListSharesRequest\x1a%.trustveil.wire.v1.ListSharesResponse\x12M\n\x06\x43hoose\x12 .trustveil.wire.v1.ChooseRequest\x1a!.trustveil.wire.v1.ChooseResponse\x12X\n\tDisclosed\x12#.trustveil.wire.v1.DisclosedRequest\x1a$.trustveil.wire.v1.DisclosedResponse0\x01\x12P\n\x07Retract\x12!.trustveil.wire.v1.RetractRequest\x1a\".trustveil.wire.v1.RetractResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftrustveil/wire/v1/sharing.proto\x12\x11trustveil.wire.v1\x1a\x1etrustveil/wire/v1/common.proto\x1a\x1ctrustveil/wire/v1/peer.proto\"$\n\x11GrantPairsRequest\x12\x0f\n\x07granted\x18\x01 \x01(\x08\"\x14\n\x12GrantPairsResponse\"M\n\x10GrantRowsRequest\x12\x0c\n\x04peer\x18\x01 \x01(\t\x12\r\n\x05level\x18\x02 \x01(\t\x12\x12\n\x05noise\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_noise\"\"\n\x11GrantRowsResponse\x12\r\n\x05notes\x18\x01 \x03(\t\"!\n\x11RevokeRowsRequest\x12\x0c\n\x04peer\x18\x01 \x01(\t\"#\n\x12RevokeRowsResponse\x12\r\n\x05notes\x18\x01 \x03(\t\"\x13\n\x11ListSharesRequest\"J\n\nShareLevel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05noise\x18\x02 \x01(\x01\x12\x0f\n\x07holders\x18\x03 \x03(\t\x12\x0e\n\x06public\x18\x04 \x01(\x08\"c\n\x12ListSharesResponse\x12-\n\x06levels\x18\x01 \x03(\x0b\x32\x1d.trustveil.wire.v1.ShareLevel\x12\x0f\n\x07revoked\x18\x02 \x03(\t\x12\r\n\x05pairs\x18\x03 \x01(\x08\"e\n\rChooseRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x12\n\x05share\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0b\x65xtra_noise\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_shareB\x0e\n\x0c_extra_noise\"S\n\x0e\x43hooseResponse\x12\r\n\x05share\x18\x01 \x01(\t\x12\x13\n\x0b\x65xtra_noise\x18\x02 \x01(\x01\x12\r\n\x05notes\x18\x03 \x03(\t\x12\x0e\n\x06\x63hosen\x18\x04 \x01(\t\"=\n\x10\x44isclosedRequest\x12\x11\n\x04user\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05level\x18\x02 \x01(\tB\x07\n\x05_user\"\x85\x01\n\x11\x44isclosedResponse\x12\'\n\x05pairs\x18\x01 \x01(\x0b\x32\x18.trustveil.wire.v1.Pairs\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12(\n\x06values\x18\x03 \x01(\x0b\x32\x18.trustveil.wire.v1.Array\x12\r\n\x05notes\x18\x04 \x03(\t\">\n\x0eRetractRequest\x12,\n\npseudonyms\x18\x01 \x01(\x0b\x32\x18.trustveil.wire.v1.Array\"\x11\n\x0fRetractResponse2\xf4\x04\n\x0eSharingService\x12Y\n\nGrantPairs\x12$.trustveil.wire.v1.GrantPairsRequest\x1a%.trustveil.wire.v1.GrantPairsResponse\x12V\n\tGrantRows\x12#.trustveil.wire.v1.GrantRowsRequest\x1a$.trustveil.wire.v1.GrantRowsResponse\x12Y\n\nRevokeRows\x12$.trustveil.wire.v1.RevokeRowsRequest\x1a%.trustveil.wire.v1.RevokeRowsResponse\x12Y\n\nListShares\x12$.trustveil.wire.v1.ListSharesRequest\x1a%.trustveil.wire.v1.ListSharesResponse\x12M\n\x06\x43hoose\x12 .trustveil.wire.v1.ChooseRequest\x1a!.trustveil.wire.v1.ChooseResponse\x12X\n\tDisclosed\x12#.trustveil.wire.v1.DisclosedRequest\x1a$.trustveil.wire.v1.DisclosedResponse0\x01\x12P\n\x07Retract\x12!.trustveil.wire.v1.RetractRequest\x1a\".trustveil.wire.v1.RetractResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trustveil.wire.v1.sharing_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GRANTROWSREQUEST']._serialized_start=116
-  _globals['_GRANTROWSREQUEST']._serialized_end=193
-  _globals['_GRANTROWSRESPONSE']._serialized_start=195
-  _globals['_GRANTROWSRESPONSE']._serialized_end=229
-  _globals['_REVOKEROWSREQUEST']._serialized_start=231
-  _globals['_REVOKEROWSREQUEST']._serialized_end=264
-  _globals['_REVOKEROWSRESPONSE']._serialized_start=266
-  _globals['_REVOKEROWSRESPONSE']._serialized_end=301
-  _globals['_LISTSHARESREQUEST']._serialized_start=303
-  _globals['_LISTSHARESREQUEST']._serialized_end=322
-  _globals['_SHARELEVEL']._serialized_start=324
-  _globals['_SHARELEVEL']._serialized_end=398
-  _globals['_LISTSHARESRESPONSE']._serialized_start=400
-  _globals['_LISTSHARESRESPONSE']._serialized_end=484
-  _globals['_CHOOSEREQUEST']._serialized_start=486
-  _globals['_CHOOSEREQUEST']._serialized_end=587
-  _globals['_CHOOSERESPONSE']._serialized_start=589
-  _globals['_CHOOSERESPONSE']._serialized_end=656
-  _globals['_DISCLOSEDREQUEST']._serialized_start=658
-  _globals['_DISCLOSEDREQUEST']._serialized_end=719
-  _globals['_DISCLOSEDRESPONSE']._serialized_start=722
-  _globals['_DISCLOSEDRESPONSE']._serialized_end=855
-  _globals['_RETRACTREQUEST']._serialized_start=857
-  _globals['_RETRACTREQUEST']._serialized_end=919
-  _globals['_RETRACTRESPONSE']._serialized_start=921
-  _globals['_RETRACTRESPONSE']._serialized_end=938
-  _globals['_SHARINGSERVICE']._serialized_start=941
-  _globals['_SHARINGSERVICE']._serialized_end=1478
+  _globals['_GRANTPAIRSREQUEST']._serialized_start=116
+  _globals['_GRANTPAIRSREQUEST']._serialized_end=152
+  _globals['_GRANTPAIRSRESPONSE']._serialized_start=154
+  _globals['_GRANTPAIRSRESPONSE']._serialized_end=174
+  _globals['_GRANTROWSREQUEST']._serialized_start=176
+  _globals['_GRANTROWSREQUEST']._serialized_end=253
+  _globals['_GRANTROWSRESPONSE']._serialized_start=255
+  _globals['_GRANTROWSRESPONSE']._serialized_end=289
+  _globals['_REVOKEROWSREQUEST']._serialized_start=291
+  _globals['_REVOKEROWSREQUEST']._serialized_end=324
+  _globals['_REVOKEROWSRESPONSE']._serialized_start=326
+  _globals['_REVOKEROWSRESPONSE']._serialized_end=361
+  _globals['_LISTSHARESREQUEST']._serialized_start=363
+  _globals['_LISTSHARESREQUEST']._serialized_end=382
+  _globals['_SHARELEVEL']._serialized_start=384
+  _globals['_SHARELEVEL']._serialized_end=458
+  _globals['_LISTSHARESRESPONSE']._serialized_start=460
+  _globals['_LISTSHARESRESPONSE']._serialized_end=559
+  _globals['_CHOOSEREQUEST']._serialized_start=561
+  _globals['_CHOOSEREQUEST']._serialized_end=662
+  _globals['_CHOOSERESPONSE']._serialized_start=664
+  _globals['_CHOOSERESPONSE']._serialized_end=747
+  _globals['_DISCLOSEDREQUEST']._serialized_start=749
+  _globals['_DISCLOSEDREQUEST']._serialized_end=810
+  _globals['_DISCLOSEDRESPONSE']._serialized_start=813
+  _globals['_DISCLOSEDRESPONSE']._serialized_end=946
+  _globals['_RETRACTREQUEST']._serialized_start=948
+  _globals['_RETRACTREQUEST']._serialized_end=1010
+  _globals['_RETRACTRESPONSE']._serialized_start=1012
+  _globals['_RETRACTRESPONSE']._serialized_end=1029
+  _globals['_SHARINGSERVICE']._serialized_start=1032
+  _globals['_SHARINGSERVICE']._serialized_end=1660
 # @@protoc_insertion_point(module_scope)

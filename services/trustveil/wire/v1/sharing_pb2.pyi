@@ -21,6 +21,40 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class GrantPairsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRANTED_FIELD_NUMBER: _builtins.int
+    granted: _builtins.bool
+    def __init__(
+        self,
+        *,
+        granted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["granted", b"granted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantPairsRequest: _TypeAlias = GrantPairsRequest  # noqa: Y015
+
+@_typing.final
+class GrantPairsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantPairsResponse: _TypeAlias = GrantPairsResponse  # noqa: Y015
+
+@_typing.final
 class GrantRowsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -162,6 +196,9 @@ class ListSharesResponse(_message.Message):
 
     LEVELS_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    pairs: _builtins.bool
+    """Whether pair counts are granted."""
     @_builtins.property
     def levels(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShareLevel]:
         """Most trusted first."""
@@ -175,10 +212,11 @@ class ListSharesResponse(_message.Message):
         *,
         levels: _abc.Iterable[Global___ShareLevel] | None = ...,
         revoked: _abc.Iterable[_builtins.str] | None = ...,
+        pairs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["levels", b"levels", "revoked", b"revoked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["levels", b"levels", "pairs", b"pairs", "revoked", b"revoked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -195,7 +233,7 @@ class ChooseRequest(_message.Message):
     EXTRA_NOISE_FIELD_NUMBER: _builtins.int
     user: _builtins.str
     share: _builtins.str
-    """"rows", "sums" or "none": the most that the user lets leave the node."""
+    """"rows", "pairs", "sums" or "none": the most that the user lets leave the node."""
     extra_noise: _builtins.float
     """The variance, in z-scores, of further noise on cells published from now on."""
     def __init__(
@@ -227,8 +265,12 @@ class ChooseResponse(_message.Message):
     SHARE_FIELD_NUMBER: _builtins.int
     EXTRA_NOISE_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CHOSEN_FIELD_NUMBER: _builtins.int
     share: _builtins.str
+    """What really leaves: the user's choice, or less if the operator has not granted that much."""
     extra_noise: _builtins.float
+    chosen: _builtins.str
+    """The user's choice."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -237,10 +279,11 @@ class ChooseResponse(_message.Message):
         share: _builtins.str = ...,
         extra_noise: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        chosen: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extra_noise", b"extra_noise", "notes", b"notes", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chosen", b"chosen", "extra_noise", b"extra_noise", "notes", b"notes", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SharingServiceStub:
-    """Who may see a peer's disguised rows, at which level, and what those rows hold.
+    """What a peer shares beyond the model's sums: pair counts, and disguised rows at chosen levels.
     """
 
     def __init__(self, channel):
@@ -35,6 +35,11 @@ class SharingServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GrantPairs = channel.unary_unary(
+                '/trustveil.wire.v1.SharingService/GrantPairs',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsResponse.FromString,
+                _registered_method=True)
         self.GrantRows = channel.unary_unary(
                 '/trustveil.wire.v1.SharingService/GrantRows',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantRowsRequest.SerializeToString,
@@ -68,11 +73,19 @@ class SharingServiceStub:
 
 
 class SharingServiceServicer:
-    """Who may see a peer's disguised rows, at which level, and what those rows hold.
+    """What a peer shares beyond the model's sums: pair counts, and disguised rows at chosen levels.
     """
 
+    def GrantPairs(self, request, context):
+        """Start or stop adding to the network's pair counts. Allowed: operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GrantRows(self, request, context):
-        """Let a peer see the rows at a level, naming the level first if it is new. Allowed: operator.
+        """Let a peer see the rows at a level, naming the level first if it is new. A grant to one peer
+        needs a grant to everyone before it. Allowed: operator.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -93,7 +106,7 @@ class SharingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Choose(self, request, context):
-        """Read or change what one user lets leave the node. Allowed: operator, application.
+        """Read or change what one user lets leave the node. Allowed: operator, application (write).
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -101,7 +114,7 @@ class SharingServiceServicer:
 
     def Disclosed(self, request, context):
         """The disguised rows that others can see, after publishing what is due.
-        Allowed: operator, application.
+        Allowed: operator, application (admin).
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,6 +130,11 @@ class SharingServiceServicer:
 
 def add_SharingServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GrantPairs': grpc.unary_unary_rpc_method_handler(
+                    servicer.GrantPairs,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsResponse.SerializeToString,
+            ),
             'GrantRows': grpc.unary_unary_rpc_method_handler(
                     servicer.GrantRows,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantRowsRequest.FromString,
@@ -156,8 +174,35 @@ def add_SharingServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SharingService:
-    """Who may see a peer's disguised rows, at which level, and what those rows hold.
+    """What a peer shares beyond the model's sums: pair counts, and disguised rows at chosen levels.
     """
+
+    @staticmethod
+    def GrantPairs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/trustveil.wire.v1.SharingService/GrantPairs',
+            trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_sharing__pb2.GrantPairsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GrantRows(request,

@@ -13,26 +13,38 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SharingServiceStub:
-    """Who may see a peer's disguised rows, at which level, and what those rows hold."""
+    """What a peer shares beyond the model's sums: pair counts, and disguised rows at chosen levels."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
+    GrantPairs: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.GrantPairsRequest, _sharing_pb2.GrantPairsResponse]
+    """Start or stop adding to the network's pair counts. Allowed: operator."""
     GrantRows: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.GrantRowsRequest, _sharing_pb2.GrantRowsResponse]
-    """Let a peer see the rows at a level, naming the level first if it is new. Allowed: operator."""
+    """Let a peer see the rows at a level, naming the level first if it is new. A grant to one peer
+    needs a grant to everyone before it. Allowed: operator.
+    """
     RevokeRows: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.RevokeRowsRequest, _sharing_pb2.RevokeRowsResponse]
     """Stop a peer's direct access. What it has seen cannot be taken back. Allowed: operator."""
     ListShares: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.ListSharesRequest, _sharing_pb2.ListSharesResponse]
     """The named levels and who holds them. Allowed: operator."""
     Choose: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.ChooseRequest, _sharing_pb2.ChooseResponse]
-    """Read or change what one user lets leave the node. Allowed: operator, application."""
+    """Read or change what one user lets leave the node. Allowed: operator, application (write)."""
     Disclosed: _grpc.UnaryStreamMultiCallable[_sharing_pb2.DisclosedRequest, _sharing_pb2.DisclosedResponse]
     """The disguised rows that others can see, after publishing what is due.
-    Allowed: operator, application.
+    Allowed: operator, application (admin).
     """
     Retract: _grpc.UnaryUnaryMultiCallable[_sharing_pb2.RetractRequest, _sharing_pb2.RetractResponse]
     """Drop whatever is held about rows that the caller no longer offers. Allowed: peer."""
 
 class SharingServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Who may see a peer's disguised rows, at which level, and what those rows hold."""
+    """What a peer shares beyond the model's sums: pair counts, and disguised rows at chosen levels."""
+
+    @_abc_1.abstractmethod
+    def GrantPairs(
+        self,
+        request: _sharing_pb2.GrantPairsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _sharing_pb2.GrantPairsResponse:
+        """Start or stop adding to the network's pair counts. Allowed: operator."""
 
     @_abc_1.abstractmethod
     def GrantRows(
@@ -40,7 +52,9 @@ class SharingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sharing_pb2.GrantRowsRequest,
         context: _grpc.ServicerContext,
     ) -> _sharing_pb2.GrantRowsResponse:
-        """Let a peer see the rows at a level, naming the level first if it is new. Allowed: operator."""
+        """Let a peer see the rows at a level, naming the level first if it is new. A grant to one peer
+        needs a grant to everyone before it. Allowed: operator.
+        """
 
     @_abc_1.abstractmethod
     def RevokeRows(
@@ -64,7 +78,7 @@ class SharingServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sharing_pb2.ChooseRequest,
         context: _grpc.ServicerContext,
     ) -> _sharing_pb2.ChooseResponse:
-        """Read or change what one user lets leave the node. Allowed: operator, application."""
+        """Read or change what one user lets leave the node. Allowed: operator, application (write)."""
 
     @_abc_1.abstractmethod
     def Disclosed(
@@ -73,7 +87,7 @@ class SharingServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_sharing_pb2.DisclosedResponse]:
         """The disguised rows that others can see, after publishing what is due.
-        Allowed: operator, application.
+        Allowed: operator, application (admin).
         """
 
     @_abc_1.abstractmethod

@@ -1,144 +1,133 @@
-"""A peer's answer to a round: the only place where anything of its ratings leaves for the model."""
+"""A peer's answer to a round: the only place where anything of its users leaves in a sum."""
 
-import hashlib
-import hmac
-import sqlite3
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
-from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from trustveil.errors import Conflict, InvalidInput, LimitExceeded, Refused
-from trustveil.network.roster import Role
+from trustveil.arrays.rows import Ints, Rows
+from trustveil.errors import InvalidInput
 from trustveil.peer.engines.base import Peer
+from trustveil.peer.engines.model.admission import Admission
 from trustveil.peer.engines.model.budget import Budgets
-from trustveil.peer.engines.model.messages import unpack_query
+from trustveil.peer.engines.model.messages import (
+    counts_pairs,
+    keys_of,
+    unpack_pair_items,
+    unpack_query,
+)
+from trustveil.peer.engines.model.pair_events import PairEvents
+from trustveil.peer.engines.model.shares import ShareStore
 from trustveil.privacy import masking
+from trustveil.privacy.pair_counts import count_pairs
 from trustveil.privacy.randomness import secure_generator
-from trustveil.recommend.answers import Profiles
-from trustveil.recommend.model.queries import ItemQuery, clipped_sum, on_unit_scale
-from trustveil.wire.sums import require_trainer
+from trustveil.recommend.model.queries import among_items, clipped_sum, on_unit_scale
+from trustveil.wire.sums import parts_of
 from trustveil.wire.v1 import model_pb2 as pb
 
-TRAINING_ID_BYTES = 16
-_LEAST_COST = 1e-12
-"""Below this the noise would overflow 64 bits."""
-_MOST_ROUNDS = 32
-_BLOCK_USERS = 1024
-_SCHEMA = """
--- A share is dropped once nobody should need it. Its digest stays for ever: a second share under
--- the same masks would give away the difference between the two.
-CREATE TABLE IF NOT EXISTS model_rounds (
-    number INTEGER PRIMARY KEY,
-    digest BLOB NOT NULL UNIQUE,
-    training BLOB NOT NULL,
-    cost REAL NOT NULL
-);
-CREATE INDEX IF NOT EXISTS model_rounds_by_training ON model_rounds (training);
-CREATE TABLE IF NOT EXISTS model_shares (round INTEGER PRIMARY KEY, share BLOB NOT NULL)
-"""
+_BLOCK_USERS = 2048
+_SumAndCharge: TypeAlias = tuple[NDArray[np.int64], Callable[[], None]]
+"""A true sum, and what charges its users in the transaction that stores the share."""
 
 
 class Contributor:
-    def __init__(self, peer: Peer, budgets: Budgets) -> None:
+    def __init__(
+        self,
+        peer: Peer,
+        admission: Admission,
+        shares: ShareStore,
+        budgets: Budgets,
+        pair_events: PairEvents,
+    ) -> None:
         self._node = peer.node
         self._database = peer.database
         self._store = peer.store
+        self._admission = admission
+        self._shares = shares
         self._budgets = budgets
-        self._database.migrate("shares", [_SCHEMA])
+        self._pair_events = pair_events
+        # Rounds take turns on this lock, so that the database's is free while a sum is worked out.
+        self._answering = threading.Lock()
 
-    def share(self, content: bytes, seal: bytes) -> masking.Share:
-        """The share for a serialised round. It and its charge are on disk when this returns."""
-        digest = hashlib.sha256(content).digest()
-        asked = self._sealed_round(content, digest, seal)
-        with self._database.transaction() as sql:
-            stored = self._stored_share(sql, digest)
-            if stored is not None:
-                return stored
-            self._node.require_latest()
-            query, keys = unpack_query(asked.query), self._participants(asked)
-            total = self._charged_sum(query, asked, self._training_left(sql, asked))
-            noised = masking.noised(total, asked.cost, len(keys), secure_generator())
-            share = masking.masked(noised, self._node.name, self._node.agreement_key, keys, digest)
-            number = sql.execute(
-                "INSERT INTO model_rounds VALUES (NULL, ?, ?, ?)",
-                [digest, asked.training, asked.cost],
-            ).lastrowid
-            sql.execute("DELETE FROM model_shares WHERE round <= ? - ?", [number, _MOST_ROUNDS])
-            sql.execute(
-                "INSERT INTO model_shares VALUES (?, ?)", [number, share.astype("<u8").tobytes()]
-            )
+    def share(self, content: bytes, seal: bytes, part: int) -> masking.MaskedShare:
+        """A part of the share for a serialised round. It and its charge are on disk by now."""
+        asked, digest = self._admission.unseal(content, seal)
+        self._node.require_latest()
+        self._admission.require_grant(asked.training)
+        with self._answering:
+            share = self._shares.share(digest, part)
+            if share is None and not part:
+                self._answer(asked, digest)
+                share = self._shares.share(digest, part)
+        if share is None:
+            raise InvalidInput(f"{self._node.name} holds no part {part} of this round")
         return share
 
-    def settle(self, finished: Sequence[bytes]) -> None:
-        """Close the books on trainings that reached the model, and drop the shares up to them.
+    @contextmanager
+    def finishing(self, trainings: Sequence[bytes]) -> Iterator[None]:
+        """A transaction that also closes the model's open training, if it is among these."""
+        with self._answering, self._database.transaction():
+            yield
+            answered = self._shares.open_training(pairs=False)
+            if answered and answered.terms.id in trainings:
+                self._budgets.finish_training()
+                self._shares.close(pairs=False)
 
-        With this node's key a stored share is its own sum under only a part of the noise.
-        """
-        with self._database.transaction() as sql:
-            self._budgets.settle(finished)
-            sql.executemany(
-                "DELETE FROM model_shares"
-                " WHERE round <= (SELECT max(number) FROM model_rounds WHERE training = ?)",
-                ([training] for training in finished),
-            )
+    def _answer(self, asked: pb.Round, digest: bytes) -> None:
+        node, terms = self._node, asked.training
+        so_far = self._shares.training(terms.id)
+        self._admission.admit(asked, so_far)
+        if counts_pairs(terms):
+            total, charge = self._pair_sum(terms)
+        else:
+            total, charge = self._model_sum(asked, is_first=so_far is None)
+        keys, rng, parts = keys_of(terms), secure_generator(), []
+        for part, cells in enumerate(parts_of(len(total))):
+            noised = masking.noised(total[cells], asked.mu_squared, len(keys), rng)
+            parts.append(masking.masked(noised, node.name, node.agreement_key, keys, digest, part))
+        del total
+        with self._database.transaction():
+            self._shares.add(asked, digest, parts)
+            charge()
 
-    def _sealed_round(self, content: bytes, digest: bytes, seal: bytes) -> pb.Round:
-        try:
-            asked = pb.Round.FromString(content)
-        except DecodeError:
-            raise InvalidInput("the round is not a valid message") from None
-        node = self._node
-        trainer_key = bytes.fromhex(require_trainer(node.roster, asked.trainer).agreement_key)
-        genuine = masking.seal(node.agreement_key, trainer_key, digest, asked.trainer, node.name)
-        if not hmac.compare_digest(seal, genuine):
-            raise Refused(f"{node.name} was sent a round without the seal of {asked.trainer}")
-        return asked
+    def _model_sum(self, asked: pb.Round, is_first: bool) -> _SumAndCharge:
+        query, terms, budgets = unpack_query(asked.query), asked.training, self._budgets
+        slots = self._store.users.sharing("rows", "pairs", "sums")
+        if not is_first:
+            slots = slots[budgets.clip_norms(slots) > 0]
+        clip_norms, sizes = budgets.clip_norms(slots), np.zeros(len(slots), np.int64)
+        total, scale = np.zeros(query.size, np.int64), self._node.catalogue.scale
+        for block in _blocks(slots):
+            users = on_unit_scale(self._store.profiles(slots[block], shareable=True), scale)
+            if is_first:
+                sizes[block] = users.history.sizes
+                clip_norms[block] = budgets.first_clip_norms(
+                    slots[block], sizes[block], terms.mu_squared, terms.scheduled
+                )
+            total += clipped_sum(query, users, clip_norms[block])
 
-    def _stored_share(self, sql: sqlite3.Connection, digest: bytes) -> masking.Share | None:
-        found = sql.execute(
-            "SELECT share FROM model_rounds LEFT JOIN model_shares ON round = number"
-            " WHERE digest = ?",
-            [digest],
-        ).fetchone()
-        if found and found[0] is None:
-            raise Conflict(f"{self._node.name} has answered this round, and will not again")
-        return np.frombuffer(found[0], "<u8") if found else None
+        def charge() -> None:
+            if is_first:
+                still_here = np.isin(slots, self._store.users.slots())
+                budgets.enrol(slots, clip_norms * still_here, sizes)
+            budgets.charge(slots, clip_norms, asked.mu_squared)
 
-    def _participants(self, asked: pb.Round) -> dict[str, bytes]:
-        """Their keys, which must be the roster's: whoever chose a key could remove its mask."""
-        name, peers = self._node.name, self._node.roster.members(Role.PEER)
-        listed = {peer.name: bytes.fromhex(peer.agreement_key) for peer in peers}
-        keys = {each.name: each.agreement_key for each in asked.participants}
-        if [each.name for each in asked.participants] != sorted(keys) or name not in keys:
-            raise InvalidInput(f"a round must list {name} and the others once each, in order")
-        if not keys.items() <= listed.items():
-            raise Refused(f"the round's participants or keys are not those in {name}'s roster")
-        return keys
+        return total, charge
 
-    def _training_left(self, sql: sqlite3.Connection, asked: pb.Round) -> float:
-        if len(asked.training) != TRAINING_ID_BYTES or not asked.cost >= _LEAST_COST:
-            raise InvalidInput("a round needs a training id and a positive cost")
-        rounds, spent = sql.execute(
-            "SELECT count(*), total(cost) FROM model_rounds WHERE training = ?", [asked.training]
-        ).fetchone()
-        if rounds >= _MOST_ROUNDS:
-            raise LimitExceeded(f"a training has at most {_MOST_ROUNDS} rounds")
-        left: float = self._budgets.training_cost - spent
-        if asked.cost > left:
-            raise Refused(f"the round would take the training past {self._node.name}'s epsilon")
-        return left
+    def _pair_sum(self, terms: pb.TrainingTerms) -> _SumAndCharge:
+        """An event on an item that is not counted plays no part, so it stays unspent."""
+        items = unpack_pair_items(terms, len(self._node.catalogue))
+        slots, blocks = self._store.users.sharing("rows", "pairs"), [Rows.empty(0, len(items))]
+        for block in _blocks(slots):
+            history = self._store.profiles(slots[block], shareable=True).history
+            blocks.append(among_items(self._pair_events.unspent(slots[block], history), items))
+        events = Rows.stack(blocks)
+        spent = Rows(events.starts, items[events.items], events.values, len(self._node.catalogue))
+        return count_pairs(events), lambda: self._pair_events.spend(slots, spent)
 
-    def _charged_sum(self, query: ItemQuery, asked: pb.Round, left: float) -> NDArray[np.int64]:
-        total = np.zeros(query.size, np.int64)
-        everyone = self._store.users.slots()
-        for start in range(0, len(everyone), _BLOCK_USERS):
-            slots = everyone[start : start + _BLOCK_USERS]
-            slots = slots[[choice.share != "none" for choice in self._store.users.choices(slots)]]
-            ratings = self._store.rows(slots, shareable=True)
-            reach = self._budgets.charge(slots, ratings.sizes, asked.training, asked.cost, left)
-            total += clipped_sum(
-                query, on_unit_scale(Profiles(slots, ratings), self._node.catalogue.scale), reach
-            )
-        return total
+
+def _blocks(slots: Ints) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK_USERS) for start in range(0, len(slots), _BLOCK_USERS))
