@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,10 +20,13 @@ from trustveil.network.catalogue import Catalogue
 from trustveil.network.certificates import Issuer
 from trustveil.network.directory import Directory, seal
 from trustveil.peer import store as store_module
+from trustveil.peer.answering import Answerer
 from trustveil.peer.items import StockItem
 from trustveil.peer.store import InteractionStore, open_database
 from trustveil.peer.users import Choice
 from trustveil.peer.write_keys import KEPT_SECONDS, WriteKeys
+from trustveil.recommend.answers import Rankings, best_allowed
+from trustveil.recommend.engines import DEFAULT_ENGINE
 from trustveil.recommend.events import DAY, EventSettings, profiles_of
 from trustveil.storage.erasures import ErasureJournal, parse_journal
 from trustveil.storage.service_state import create_first_state
@@ -188,6 +192,21 @@ def test_an_own_item_keeps_its_history_when_the_catalogue_grows_or_takes_it_in(t
     assert store.items.resolved(["old"]) == ["a"]
     allowed = store.items.allowed(ListOptions(where=(("Shelf", "top|low"),)))
     assert [store.items.titles[at] for at in np.flatnonzero(allowed)] == ["Y"]
+
+
+def test_an_answer_is_made_again_if_the_items_change_under_it(tmp_path):
+    store, directory = open_store(tmp_path, ["a", "b"])
+
+    def recommend(request):
+        if len(store.items) == 2:
+            list_items(directory, "c")
+        scores = np.arange(len(store.items), dtype=np.float32)[None]
+        return Rankings(*best_allowed(scores, request))
+
+    engines = {DEFAULT_ENGINE: SimpleNamespace(recommend=recommend)}
+    answerer = Answerer(SimpleNamespace(store=store, engines=engines), "")
+    ranked = answerer.for_basket(["a"], ListOptions(2), strict=True)
+    assert [answerer.items.ids[at] for at in ranked.items[0]] == ["c", "b"]
 
 
 def test_old_events_expire_and_ratings_do_not(tmp_path, monkeypatch):

@@ -32,6 +32,7 @@ from trustveil.wire.v1 import peer_pb2 as pb
 if TYPE_CHECKING:
     from trustveil.client.administration import Administration
     from trustveil.client.bulk import EventSource, PairSource, RatingSource
+    from trustveil.client.models import ModelsClient
     from trustveil.client.operations import Operations
     from trustveil.client.sharing import SharingClient
     from trustveil.client.stock import StockSource
@@ -67,6 +68,12 @@ class Client:
         from trustveil.client.sharing import SharingClient
 
         return SharingClient(self.session)
+
+    @cached_property
+    def models(self) -> "ModelsClient":
+        from trustveil.client.models import ModelsClient
+
+        return ModelsClient(self.session)
 
     @cached_property
     def tables(self) -> "TablesClient":

@@ -23,7 +23,7 @@ from trustveil.network.directory import Directory
 from trustveil.network.membership import Membership
 from trustveil.network.ports import free_address
 from trustveil.network.roster import Endpoint, Role
-from trustveil.peer import sharing
+from trustveil.peer.sharing import grant_everyone, grant_pairs
 from trustveil.peer.store import InteractionStore
 from trustveil.recommend.settings import Settings
 from trustveil.storage.atomic import make_private_folder
@@ -136,9 +136,9 @@ def _fill_peers(
             if history:
                 store.add(history.take(home_of_row == number), importing=True)
             if plan.share == "rows":
-                sharing.grant_everyone(database, level_name=settings.preset)
+                grant_everyone(database, level_name=settings.preset)
             elif plan.share == "pairs":
-                sharing.grant_pairs(database)
+                grant_pairs(database)
 
 
 def _deal(users: list[str], peers: list[str]) -> Ints:

@@ -81,8 +81,10 @@ def generate_ratings(users: int = 1200, items: int = 200, seed: int = 0) -> tupl
     genres = [
         tuple(_GENRES[at] for at in np.flatnonzero(row >= min(row.max(), 1))) for row in leanings
     ]
-    decades = [(f"{decade}s",) for decade in rng.choice(range(1970, 2030, 10), items)]
-    attributes: dict[str, list[tuple[str, ...]]] = {"genres": genres, "decade": decades}
+    decades: list[tuple[str, ...]] = [
+        (f"{decade}s",) for decade in rng.choice(range(1970, 2030, 10), items)
+    ]
+    attributes = {"genres": genres, "decade": decades}
     return ratings, Items(ids, titles, popularity / popularity.max(), attributes)
 
 

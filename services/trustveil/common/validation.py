@@ -5,18 +5,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from trustveil.common.ids import IDS_ARE_TEXT, MAX_ID_LENGTH, check_ids, plain_id, plain_text
 from trustveil.errors import InvalidInput
-
-__all__ = [
-    "IDS_ARE_TEXT",
-    "MAX_ID_LENGTH",
-    "Preset",
-    "Validated",
-    "check_ids",
-    "plain_id",
-    "plain_text",
-]
 
 Preset: TypeAlias = Literal["standard", "paper"]
 

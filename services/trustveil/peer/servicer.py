@@ -161,13 +161,6 @@ class PeerServicer:
     @allow(Role.OPERATOR)
     def Train(self, request: pb.TrainRequest, call: Call) -> Iterator[pb.TrainResponse]:
         engine = Answerer(self._peer, request.engine).engine
-        if (
-            engine_named(request.engine).trains_network
-            and not isinstance(engine, NetworkTrainer)
-            and request.part == pb.TRAINING_PART_PEER
-        ):
-            yield pb.TrainResponse(report=pb.TrainReport())
-            return
         for event in with_progress(partial(_train, engine, request.part)):
             if isinstance(event, TrainReport):
                 provenance = pack_provenance(event.provenance)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from trustveil.arrays.interactions import NO_TIME, Interactions, compacted
-from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.arrays.rows import Ints, Rows
 from trustveil.common.interaction import Imported
 from trustveil.errors import NotFound
 from trustveil.network.catalogue import NOT_LISTED
@@ -306,28 +306,6 @@ class InteractionStore:
             _tell(self._withdraw_listeners, slots)
         finally:
             self._database.purge_log()
-
-    def put(
-        self,
-        users: Sequence[str],
-        items: Sequence[str],
-        user_index: Ints,
-        item_index: Ints,
-        values: Floats,
-        private: bool = False,
-    ) -> None:
-        flags = np.full(len(values), private)
-        self.add(
-            Interactions(
-                list(users), list(items), user_index, item_index, ratings=values, private=flags
-            )
-        )
-
-    def ratings_of(self, slot: int) -> list[StoredEntry]:
-        return self.entries_of(slot)
-
-
-RatingStore = InteractionStore
 
 
 def _blocks(slots: Ints, entries: Entries) -> Iterator[tuple[Ints, Histories]]:

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from trustveil.common.progress import Progress
 from trustveil.peer.sharing import Publisher
-from trustveil.peer.store import RatingStore
+from trustveil.peer.store import InteractionStore
 from trustveil.recommend.answers import Provenance, Recommender
 from trustveil.recommend.settings import Settings
 from trustveil.runtime.node import Node
@@ -17,7 +17,7 @@ from trustveil.storage.database import Database
 class Peer:
     node: Node
     database: Database
-    store: RatingStore
+    store: InteractionStore
     publisher: Publisher
     settings: Settings
     engines: dict[str, "Engine"] = field(default_factory=dict)
