@@ -9,6 +9,7 @@ import pytest
 
 from tests.owner.extracts import COLUMNS, KEYED, by_row, edited, patients, without
 from trustveil.errors import Conflict, InvalidInput, NotFound, NotReady, StorageFault
+from trustveil.owner.inspection import preview
 from trustveil.storage.blobs import BlobStore
 from trustveil.tables.summaries import Holding
 
@@ -85,6 +86,13 @@ def test_rows_that_nobody_has_fetched_cost_no_other_row(owner):
     assert len(owner.read("bob")) == 398 + 59
 
 
+def test_rows_that_left_before_anyone_fetched_them_may_come_back(owner):
+    owner.add(FIRST, KEYED)
+    assert owner.refresh(FIRST[:300]).removed == 100
+    report = owner.refresh(FIRST)
+    assert (report.added, report.levels[0].rows_after) == (100, 400)
+
+
 def test_everyone_can_be_erased(owner):
     owner.add(FIRST, KEYED)
     owner.grant("bob", "partner")
@@ -132,7 +140,7 @@ def test_a_corrected_visit_is_not_taken_for_a_new_one(owner):
 
 
 def test_a_partial_extract_is_refused_until_the_loss_is_allowed(owner, fetched):
-    with pytest.raises(Conflict, match="lacks 300 of the 400 rows"):
+    with pytest.raises(Conflict, match="drop 300 of the 400 rows"):
         owner.refresh(FIRST[:100])
     assert by_row(owner.read("ann")) == fetched["ann"]
     assert owner.refresh(FIRST[:100], allow_loss=True).removed == 300
@@ -227,11 +235,12 @@ def test_an_edition_that_fails_changes_nothing(owner, fetched, monkeypatch, fail
 
 @pytest.mark.rule("R21")
 def test_reading_waits_for_no_change(owner, fetched):
-    with owner.state.store.lock("t"), ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, owner.state.store.lock("t"):
+        assert pool.submit(preview, owner.releases, "t", 3).result(60).levels
         assert by_row(pool.submit(owner.read, "ann").result(60)) == fetched["ann"]
     releases = owner.releases
     reads = releases.summaries, lambda: releases.granted_tables("ann"), owner.ledger
-    with owner.state.database.transaction(), ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, owner.state.database.transaction():
         assert all(pool.submit(read).result(60) for read in reads)
         assert pool.submit(releases.reading_rules, "t").result(60)
 

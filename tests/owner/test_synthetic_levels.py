@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from tests.owner.extracts import COLUMNS, KEYED, LEVELS, edited, patients, without
-from trustveil.errors import InvalidInput
+from trustveil.errors import InvalidInput, Refused
+from trustveil.owner.ledger import LedgerContext
 from trustveil.tables.synthetic import copies
 
 FIRST = patients(0, 3000)
@@ -65,6 +66,9 @@ def test_a_table_that_is_too_small_is_refused_until_it_has_grown(owner):
     assert owner.ledger()[-1].event == "refuse" and not owner.releases.summaries()[0].grants
     with owner.releases.inspected("t") as view:
         assert list(view.levels) == list(LEVELS) and "'public'" in view.table.notes[-1]
+    owner.grant("ann", "trusted")
+    with pytest.raises(Refused, match=r"^t cannot be released at the level 'public'$"):
+        owner.releases.release(LedgerContext("fetch", "t", "ann", "ann", "public"))
     owner.append(FIRST[60:])
     owner.grant("press", "public")
     assert len(owner.fetch("press")[0].synthetic) == 1

@@ -144,7 +144,7 @@ def test_people_who_often_give_the_same_answer_may_be_appended(visits):
 def test_strangers_who_look_alike_may_be_appended():
     old, new = (people(seed).select(["city", "diagnosis"]) for seed in (0, 1))
     assert compare(new, old, same_table=True) is None
-    assert "nearly all" in compare(old, old, same_table=True)
+    assert "these very rows" in compare(old, old, same_table=True)
 
 
 def test_fingerprints_depend_on_the_key():

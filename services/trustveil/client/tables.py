@@ -22,6 +22,7 @@ from trustveil.tables.summaries import (
     LedgerEntry,
     TableSummary,
 )
+from trustveil.transport.channels import STREAM_SECONDS
 from trustveil.transport.concurrency import fan_out
 from trustveil.wire.v1 import owner_pb2 as pb
 from trustveil.wire.v1.owner_pb2_grpc import OwnerServiceStub
@@ -146,7 +147,7 @@ class TablesClient:
             allow_unknown=allow_unknown,
             dry_run=dry_run,
         )
-        return record_of(EditionReport, self._stub().ErasePeople(request).report)
+        return record_of(EditionReport, self._stub().ErasePeople(request, timeout=STREAM_SECONDS).report)
 
     def list(self) -> tuple[TableSummary, ...]:
         """Every table, with its levels and who holds which."""
@@ -203,10 +204,10 @@ class TablesClient:
         if folder and folder.holds_authority() and recipient not in folder.recipient_names():
             # Checked first, so that a refused grant leaves no new member behind.
             request.check_only = True
-            stub.GrantTable(request)
+            stub.GrantTable(request, timeout=STREAM_SECONDS)
             request.check_only = False
             self._session.enrol_recipient(recipient)
-        return record_of(Granted, stub.GrantTable(request))
+        return record_of(Granted, stub.GrantTable(request, timeout=STREAM_SECONDS))
 
     def withdraw(self, name: str, recipient: str) -> None:
         """Stop a recipient's further fetches. What they have fetched stays theirs."""

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.errors import InvalidInput, NotFound, NotReady, listed
 from trustveil.owner.store import StoredTable, TableContents
 from trustveil.privacy.randomness import secure_generator
-from trustveil.tables.editions import KeyedRows, RowKeys, compare, without_identifiers
+from trustveil.tables.editions import KeyedRows, RowKeys, compare, decoded, without_identifiers
 from trustveil.tables.hashing import HashedRows, Hashes, hash_cells, hash_texts
 
 
@@ -76,7 +75,7 @@ class Comparison:
         tables = [stored.batch.truth for stored in contents.batches]
         for table in tables + ([contents.waiting.table] if contents.waiting else []):
             own = rows[(rows >= start) & (rows < start + len(table))] - start
-            found.append(hash_cells(_decoded(table.select(names).take(own)), self._extract.secret))
+            found.append(hash_cells(decoded(table.select(names).take(own)), self._extract.secret))
             start += len(table)
         return np.concatenate(found)
 
@@ -122,9 +121,3 @@ def find_people(
     by_key = stored.person[np.isin(stored.key, hashes[is_key])]
     may_be_person = ~is_key & (request.column in ("", person))
     return np.union1d(hashes[may_be_person], by_key)
-
-
-def _decoded(table: pa.Table) -> pa.Table:
-    """Without dictionaries, whose every entry would be hashed."""
-    kinds = [(field.name, getattr(field.type, "value_type", field.type)) for field in table.schema]
-    return table.cast(pa.schema(kinds))

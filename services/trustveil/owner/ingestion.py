@@ -119,15 +119,10 @@ class Ingestion:
             hashed = HashedRows(passed, table.policy, self._store.secret)
             rows = extracts.not_erased(hashed, self._store.erased_people(table.name))
             found, stored = Comparison(view.contents, rows), view.contents.keys
-            present, gone = int((~stored.absent).sum()), int(found.gone.sum())
-            if 2 * gone > present and not (sent.allow_loss or sent.dry_run):
-                raise Conflict(
-                    f"this extract lacks {gone:,} of the {present:,} rows of {table.name}, and "
-                    "rows that have gone can never come back; check that it is the whole table",
-                    "allow-loss",
-                )
             stale = found.changed & ~found.correctable
-            dropped = found.gone | (stale & sent.drop_changed)
+            dropped, gone = found.gone | (stale & sent.drop_changed), int(found.gone.sum())
+            if not (sent.allow_loss or sent.dry_run):
+                _refuse_great_loss(table.name, int(dropped.sum()), int((~stored.absent).sum()))
             arriving = np.sort(np.append(found.added, found.source[found.correctable]))
             change, overlaps = self._bring_in(
                 view, rows.take(arriving), rows.take(found.added), sent.allow_overlap, by_key=True
@@ -266,9 +261,10 @@ class Ingestion:
         self, view: TableView, people: Hashes, rows: Hashes
     ) -> tuple[NextEdition, int]:
         stored = view.contents.keys
+        # A row that has gone is erased too, since it has kept the hashes of its cells.
         erased = np.isin(stored.person, people) & (stored.content != 0)
         leaving = erased | (np.isin(stored.versions, rows) & ~stored.absent)
-        edition = NextEdition(self._state, view, Change(leaving, erased))
+        edition = NextEdition(self._state, view, Change(leaving, people))
         return edition, int((leaving & ~stored.absent).sum())
 
     def _report(self, view: TableView, edition: NextEdition, dry_run: bool) -> EditionReport:
@@ -340,6 +336,15 @@ class Ingestion:
         for how in overlaps:
             self._ledger.write(context, "overlap", f"allowed by the operator: {how}")
         return [f"Overlap allowed: {how}." for how in overlaps]
+
+
+def _refuse_great_loss(name: str, dropped: int, present: int) -> None:
+    if 2 * dropped > present:
+        raise Conflict(
+            f"this extract would drop {dropped:,} of the {present:,} rows of {name}, which could "
+            "never come back; check that it is the whole table, and written as before",
+            "allow-loss",
+        )
 
 
 def _change_notes(cells: dict[str, int], dropped: bool) -> list[str]:

@@ -7,7 +7,7 @@ rows join those that wait and those that arrive, and become a batch if that hide
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,8 +29,9 @@ from trustveil.owner.synthetic_copies import note_new_edition
 from trustveil.privacy.randomness import secure_generator
 from trustveil.storage.blobs import Content
 from trustveil.tables.batch import Batch
-from trustveil.tables.editions import KeyedRows, RowKeys, departed
+from trustveil.tables.editions import KeyedRows, RowKeys, decoded, departed
 from trustveil.tables.findings import batch_notes
+from trustveil.tables.hashing import Hashes
 from trustveil.tables.levels import Level
 from trustveil.tables.overlap import Fingerprints, merge_runs, size_of, without_rows
 from trustveil.tables.release import Release, prepare
@@ -39,11 +40,10 @@ from trustveil.tables.summaries import LevelCost
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """`leaving` and `erased` go with `TableContents.keys`; None is no row."""
-
     leaving: Bools | None = None
-    erased: Bools | None = None
-    """Those of the leaving rows of which not even a hash of the cells may stay."""
+    """It goes with `TableContents.keys`; None is no row."""
+    erased: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """People who leave, and of whose cells not even a hash may stay."""
     arriving: KeyedRows | None = None
     fingerprints: Fingerprints | None = None
     new_people: int | None = None
@@ -191,34 +191,42 @@ class NextEdition:
         for level in self._view.real_levels.values():
             if stored in real.batches_in(level):
                 real.departure_groups(stored, level)
-        erased = self._by_batch(self._change.erased).get(stored, np.zeros_like(leaving))
+        erased = np.isin(stored.keys.person, self._change.erased)
         blanked = real.release.blanked(stored.batch, leaving | stored.keys.absent)
         return batch_parts(blanked, stored.keys.without(leaving, erased))
 
     def _own_parts(self) -> tuple[list[PartName], dict[PartName, Content]]:
         """The names of the table's own parts that go, and the parts that come."""
-        change, contents = self._change, self._view.contents
-        runs = contents.fingerprint_runs
         gone: list[PartName] = [WAITING_ROWS, WAITING_KEYS]
         parts: dict[PartName, Content] = {}
-        if self._waiting:
-            waiting = self._waiting.where(np.ones(len(self._waiting), bool))
-            parts = {WAITING_ROWS: waiting.table, WAITING_KEYS: waiting.keys.to_table()}
-        merged = dict(runs) if change.erased is not None and change.erased.any() else {}
-        fresh = [change.fingerprints] if change.fingerprints else []
+        if waiting := self._waiting:
+            parts = {WAITING_ROWS: decoded(waiting.table), WAITING_KEYS: waiting.keys.to_table()}
+        runs = self._view.contents.fingerprint_runs
+        merged = self._purged_runs()
+        fresh = [self._change.fingerprints] if self._change.fingerprints else []
         # Each run is over twice the next, so there are few to read, and few to write again.
-        for number, run in reversed(runs.items()):
-            if not fresh or size_of(run) > 2 * sum(map(size_of, [*fresh, *merged.values()])):
+        for number, run in reversed(runs.items()) if fresh and not merged else ():
+            if size_of(run) > 2 * sum(map(size_of, [*fresh, *merged.values()])):
                 break
             merged[number] = run
         if fresh or merged:
-            run = merge_runs([*merged.values(), *fresh])
-            if change.erased is not None:
-                erased = contents.keys.take(change.erased)
-                run = without_rows(run, erased.person, erased.content, erased.complete)
             gone += [(FINGERPRINTS, number) for number in merged]
+            run = merge_runs([*merged.values(), *fresh])
             parts[FINGERPRINTS, max(runs) + 1] = pack_fingerprints(run)
         return gone, parts
+
+    def _purged_runs(self) -> dict[float, Fingerprints]:
+        """The fingerprints less those of erased rows, and of leaving rows that never got out."""
+        if not self._leaving:
+            return {}
+        contents, erased = self._view.contents, self._change.erased
+        unseen = [rows & (stored not in self._reduced) for stored, rows in self._leaving.items()]
+        rows = contents.keys.take(np.concatenate(unseen) | np.isin(contents.keys.person, erased))
+        return {
+            number: without_rows(run, erased, rows.content, rows.complete)
+            for number, run in contents.fingerprint_runs.items()
+            if len(rows) or len(erased)
+        }
 
 
 def _last_batch(release: Release, rows: KeyedRows) -> tuple[Batch, RowKeys]:

@@ -16,6 +16,7 @@ from trustveil.owner.parts import TableChanged
 from trustveil.owner.pseudonyms import linking_notes, with_pseudonyms
 from trustveil.owner.state import OwnerState, TableView
 from trustveil.owner.store import StoredTable
+from trustveil.tables.editions import decoded
 from trustveil.tables.findings import level_notes
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import Manifest, TrustLevel
@@ -99,17 +100,19 @@ class ReleaseService:
 
         A level for which the table is too small is left out, and a note says so.
         """
-        with self._store.lock(name):
-            self._node.require_latest()
-            view = self._state.view(name)
-            for level_name, level in list(view.levels.items()):
-                try:
-                    self._draw(view, level)
-                except InvalidInput as refusal:
-                    del view.levels[level_name]
-                    note = f"The level {level_name!r} cannot be granted: {refusal}."
-                    view.table = replace(view.table, notes=(*view.table.notes, note))
-            yield view
+        self._node.require_latest()
+        view = self._state.view(name)
+        if not all(view.copies(level).is_drawn(level) for level in view.levels.values()):
+            with self._store.lock(name):
+                view = self._state.view(name)
+                for level_name, level in list(view.levels.items()):
+                    try:
+                        self._draw(view, level)
+                    except InvalidInput as refusal:
+                        del view.levels[level_name]
+                        note = f"The level {level_name!r} cannot be granted: {refusal}."
+                        view.table = replace(view.table, notes=(*view.table.notes, note))
+        yield view
 
     def granted_tables(self, recipient: str) -> list[GrantedTable]:
         with self._store.database.snapshot():
@@ -141,11 +144,10 @@ class ReleaseService:
         """A table's policy and the columns that hold text, by which its later rows are read."""
         try:
             view = self._state.view(name, first_batch_only=True)
-            schema = view.contents.batches[0].batch.truth.schema
+            schema = decoded(view.contents.batches[0].batch.truth[:0]).schema
         except TableChanged:
             return self.reading_rules(name)
-        kinds = {field.name: getattr(field.type, "value_type", field.type) for field in schema}
-        return view.table.policy, [column for column in kinds if kinds[column] == pa.string()]
+        return view.table.policy, [field.name for field in schema if field.type == pa.string()]
 
     def held_levels(self, table: StoredTable) -> HeldLevels:
         levels = self._grants.levels(table)
@@ -228,10 +230,16 @@ class ReleaseService:
             is_released = name in self._grants.released_levels(view.table)
         table, copies = view.table, view.copies(level)
         batches = [] if level.synthetic else view.real.batches_in(level)
-        if is_locked:
-            self._draw(view, level)
-        elif not (is_released and all(b.released for b in batches) and copies.is_drawn(level)):
+        is_ready = is_released and all(b.released for b in batches) and copies.is_drawn(level)
+        if not (is_locked or is_ready):
             return None
+        try:
+            if not level.synthetic and not self._has_been_given(table, context.recipient, name):
+                view.release.require(name, level)
+            self._draw(view, level)
+        except InvalidInput:
+            # The reason speaks of the data, and is for the owner, who gets it from a grant.
+            raise Refused(f"{table.name} cannot be released at the level {name!r}") from None
         manifest, pieces = copies.manifest(name, level), copies.pieces(level)
         with self._store.database.transaction():
             now = self._store.find(table.name)
@@ -245,6 +253,11 @@ class ReleaseService:
             self._ledger.write(context.at(name), "release", detail)
         secret = self._store.secret
         return manifest, with_pseudonyms(pieces, table.policy, secret, context.recipient)
+
+    def _has_been_given(self, table: StoredTable, recipient: str, level: str) -> bool:
+        """A less trusted level, fetched for the first time, must be one that could be granted."""
+        held = ((holding.recipient, holding.level) for holding in self._grants.holdings(table))
+        return self._grants.holders(table).get(recipient) == level or (recipient, level) in held
 
     def _permitted_level(self, context: LedgerContext) -> tuple[str, Level]:
         table, recipient = self._store.find(context.table), context.recipient

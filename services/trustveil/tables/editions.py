@@ -98,7 +98,7 @@ class KeyedRows:
     @classmethod
     def of_batch(cls, truth: pa.Table, keys: RowKeys, policy: Policy) -> Self:
         """A batch's rows again, of which another batch can be made."""
-        columns = {name: truth[name].cast(_value_type(truth, name)) for name in truth.column_names}
+        columns = dict(zip(truth.column_names, decoded(truth).columns, strict=True))
         hashes = {policy.key: keys.key, policy.person: keys.person}
         for name in policy.named(Role.IDENTIFIER):
             columns[name] = _hash_column(hashes.get(name), len(keys))
@@ -108,10 +108,13 @@ class KeyedRows:
         return len(self.keys)
 
     def where(self, kept: Bools) -> Self:
-        # Decoded, or a column's dictionary would keep the values of the rows that are left out.
-        table = self.table.filter(pa.array(kept))
-        columns = [table[name].cast(_value_type(table, name)) for name in table.column_names]
-        return type(self)(pa.table(columns, table.column_names), self.keys.take(kept))
+        return type(self)(decoded(self.table.filter(pa.array(kept))), self.keys.take(kept))
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    """Without dictionaries, which would keep the values of rows that have been left out."""
+    kinds = [(field.name, getattr(field.type, "value_type", field.type)) for field in table.schema]
+    return table.cast(pa.schema(kinds))
 
 
 def without_identifiers(rows: HashedRows) -> pa.Table:
@@ -223,13 +226,9 @@ def _hash_column(hashes: Hashes | None, rows: int) -> Any:
     return pa.nulls(rows) if hashes is None else pa.array(hashes, mask=hashes == 0)
 
 
-def _value_type(table: pa.Table, name: str) -> Any:
-    return getattr(table[name].type, "value_type", table[name].type)
-
-
 def _joined(name: str, tables: Sequence[pa.Table]) -> Any:
     """One file's codes may all have been numbers, and another's not. Then all become text."""
-    columns = [pa.table({name: table[name].cast(_value_type(table, name))}) for table in tables]
+    columns = [decoded(table.select([name])) for table in tables]
     filled = [column for column in columns if column[name].null_count < len(column)] or columns
     try:
         schema = pa.unify_schemas([one.schema for one in filled], promote_options="permissive")

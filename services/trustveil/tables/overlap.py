@@ -150,6 +150,8 @@ class Upload:
                     return _sharing(hashes[shared], kind, "are also in")
                 if how := self._repeated_cells(kind, shared, old):
                     return how
+        if not keys_are_new and old.holds(self.fingerprints[_UPLOADS], _UPLOADS).any():
+            return "these very rows are also in"
         return self._repeated_rows(old)
 
     def overlap_with(self, old: TableFingerprints) -> str | None:
@@ -197,8 +199,6 @@ class Upload:
 
     def _repeated_rows(self, old: TableFingerprints) -> str | None:
         new = TableFingerprints([self.fingerprints])
-        if old.holds(self.fingerprints[_UPLOADS], _UPLOADS).any():
-            return "nearly all of these rows are also in"
         (share, chance, is_excess) = _repetition(new, old, _CONTENT)
         complete_share, _, is_complete_excess = _repetition(new, old, _ROWS)
         if is_excess and share >= _NEARLY_ALL:
@@ -248,7 +248,9 @@ def without_rows(
 ) -> Fingerprints:
     """A run that holds nothing by which a guess at these rows' cells could be tested."""
     kept = dict(run)
-    for kind, erased in ((_CELLS, people), (_CONTENT, content), (_ROWS, complete)):
+    # An upload of one row has that row's hash.
+    kinds = {_CELLS: people, _CONTENT: content, _ROWS: complete, _UPLOADS: complete}
+    for kind, erased in kinds.items():
         if kind in run:
             hashes = run[kind]
             pair = (_prefix(hashes), _prefix(erased)) if kind == _CELLS else (hashes, erased)
