@@ -147,7 +147,9 @@ class TablesClient:
             allow_unknown=allow_unknown,
             dry_run=dry_run,
         )
-        return record_of(EditionReport, self._stub().ErasePeople(request, timeout=STREAM_SECONDS).report)
+        return record_of(
+            EditionReport, self._stub().ErasePeople(request, timeout=STREAM_SECONDS).report
+        )
 
     def list(self) -> tuple[TableSummary, ...]:
         """Every table, with its levels and who holds which."""

@@ -20,7 +20,6 @@ from trustveil.tables.manifest_fields import Manifest
 from trustveil.tables.policy import Role
 from trustveil.tables.release import Release
 
-_FINEST_K = 2
 _GROUPS = EDITION_PREFIX + "groups"
 
 
@@ -107,10 +106,9 @@ class RealCopies:
 
     def _group(self, stored: StoredBatch, level: Level) -> Ints:
         release, batch, policy = self.release, stored.batch, self.release.policy
-        finest: Ints = np.zeros(stored.size, np.int64)
-        if release.generalisation:
-            ladder = release.generalisation.ladder(batch)
-            finest = ladder.classes(_FINEST_K)[ladder.profile_of_row]
+        finest = release.finest_classes(batch)
+        if finest is None:
+            finest = np.zeros(stored.size, np.int64)
         classes = release.classes(batch, level)
         if classes is None or (level.k, level.l, level.t) == (1, 1, 1):
             classes = finest

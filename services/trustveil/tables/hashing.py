@@ -113,7 +113,7 @@ def _hasher(cells: Cells, secret: bytes, as_text: bool) -> Callable[[slice], Has
     hashes = hash_texts(texts.fill_null("").to_pylist(), secret)
     hashes[texts.is_null().to_numpy(False)] = 0
     if not as_text:
-        numerals = pc.match_substring_regex(texts, _NUMERAL).fill_null(False)
+        numerals: Any = pc.match_substring_regex(texts, _NUMERAL).fill_null(False)
         hashes[numerals.to_numpy(False)] = _hash_numbers(
             texts.filter(numerals).cast(pa.float64()), secret
         )

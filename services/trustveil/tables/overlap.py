@@ -63,7 +63,7 @@ class TableFingerprints:
     def holds(self, hashes: Any, *kinds: str) -> Bools:
         found = np.zeros(hashes.shape, bool)
         for run in (run for kind in kinds for run in self.of(kind)):
-            found |= among(hashes, run)  # type: ignore[arg-type]
+            found |= among(hashes, run)
         return found
 
     def has_cells_of(self, people: Hashes) -> Bools:
@@ -102,7 +102,7 @@ class Upload:
                 found[kind] = hashes
 
         for name, hashes in columns.items():
-            filled = max(np.count_nonzero(hashes), len(hashes) / 10)
+            filled = max(float(np.count_nonzero(hashes)), len(hashes) / 10)
             declared = name in (policy.person, policy.key) or name in policy.named(Role.PSEUDONYM)
             consider([name], hashes, 0 if declared else _NEARLY_ALL * filled)
         if len(columns) > 1 or (columns and not found):
@@ -135,7 +135,8 @@ class Upload:
             return len(self.rows)
         people = self.rows.identifiers[name]
         nameless = 0 if self.rows.policy.person else np.count_nonzero(people == 0)
-        return nameless + np.count_nonzero(~self.earlier.holds(_distinct(people), listed([name])))
+        known = self.earlier.holds(_distinct(people), listed([name]))
+        return int(nameless + np.count_nonzero(~known))
 
     def overlap_with_own_table(self, keys_are_new: bool = False) -> str | None:
         """How the rows repeat their table's, in words that hold no cell; None if they do not."""
@@ -312,4 +313,5 @@ def _thinned(values: Any) -> Any:
 def _distinct(hashes: Hashes) -> Hashes:
     """Sorted, and without the 0 of an empty cell."""
     ascending = np.sort(hashes)
-    return ascending[ascending != np.append(np.uint64(0), ascending[:-1])]
+    is_new: Bools = ascending != np.append(np.uint64(0), ascending[:-1])
+    return ascending[is_new]
