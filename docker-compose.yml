@@ -1,9 +1,9 @@
 # Written by `trustveil deploy compose --peers 4 --groups 2`. See docs/guides/deployment.md.
 #
-#   docker compose up --build                                   generated ratings
-#   TRUSTVEIL_RATINGS=./ratings.csv docker compose up --build   your own
-#   docker compose run --rm cli status                          the command line
-#   docker compose down --volumes                               erase every key and all data
+#   docker compose up --build                                 generated ratings
+#   TRUSTVEIL_EVENTS=./orders.csv docker compose up --build   your own events
+#   docker compose run --rm cli status                        the command line
+#   docker compose down --volumes                             erase every key and all data
 
 x-container: &container
   image: ${TRUSTVEIL_IMAGE:-trustveil}
@@ -18,14 +18,14 @@ x-container: &container
 
 x-scratch: &scratch {type: tmpfs, target: /tmp}
 
-# Asks the service's own process for its metrics, which it offers once it is serving.
+# Asks the service's own process, which says no while a file is damaged or its certificate expired.
 # Starting Python for each check would keep a small machine busy.
 x-healthcheck: &healthcheck
   test:
     - CMD
     - bash
     - -c
-    - exec 3<>/dev/tcp/127.0.0.1/9100 && printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3 && grep -c '^HTTP.* 200' <&3
+    - exec 3<>/dev/tcp/127.0.0.1/9100 && printf 'GET /health HTTP/1.0\r\n\r\n' >&3 && grep -c '^HTTP.* 200' <&3
   interval: 5s
   timeout: 10s
   retries: 6
@@ -42,7 +42,9 @@ x-service: &service
 x-tool: &tool
   <<: *container
   networks: [services]
-  environment: {TRUSTVEIL_CLUSTER: /data/cluster}
+  environment:
+    TRUSTVEIL_CLUSTER: /data/cluster
+    TRUSTVEIL_URL: http://127.0.0.1:${TRUSTVEIL_HTTP_PORT:-8000}
   deploy: {resources: {limits: {memory: 4g}}}
 
 services:
@@ -52,10 +54,11 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}"}
+      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}", ROLE: ""}
     pull_policy: build
     command: deploy setup --peers 4 --groups 2 ${TRUSTVEIL_OPTIONS:-}
     environment:
+      TRUSTVEIL_EVENTS: ${TRUSTVEIL_EVENTS:-}
       TRUSTVEIL_RATINGS: ${TRUSTVEIL_RATINGS:-}
       TRUSTVEIL_ITEMS: ${TRUSTVEIL_ITEMS:-}
       TRUSTVEIL_OPTIONS: ${TRUSTVEIL_OPTIONS:-}
@@ -65,6 +68,7 @@ services:
     deploy: {resources: {limits: {memory: 4g}}}
     volumes:
       - *scratch
+      - {type: bind, source: "${TRUSTVEIL_EVENTS:-/dev/null}", target: /input/events, read_only: true}
       - {type: bind, source: "${TRUSTVEIL_RATINGS:-/dev/null}", target: /input/ratings, read_only: true}
       - {type: bind, source: "${TRUSTVEIL_ITEMS:-/dev/null}", target: /input/items, read_only: true}
       - operator:/data
@@ -78,72 +82,121 @@ services:
       - superpeer-2b:/volumes/superpeer-2b
       - owner:/volumes/owner
       - dashboard:/volumes/dashboard
+      - http:/volumes/http
 
   peer-1:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}", ROLE: "peer"}
+    pull_policy: build
     command: serve peer --config config.toml
     volumes: ["peer-1:/data", *scratch]
-    deploy: {resources: {limits: {memory: 1g}}}
+    deploy: {resources: {limits: {memory: 4g}}}
 
   peer-2:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve peer --config config.toml
     volumes: ["peer-2:/data", *scratch]
-    deploy: {resources: {limits: {memory: 1g}}}
+    deploy: {resources: {limits: {memory: 4g}}}
 
   peer-3:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve peer --config config.toml
     volumes: ["peer-3:/data", *scratch]
-    deploy: {resources: {limits: {memory: 1g}}}
+    deploy: {resources: {limits: {memory: 4g}}}
 
   peer-4:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve peer --config config.toml
     volumes: ["peer-4:/data", *scratch]
-    deploy: {resources: {limits: {memory: 1g}}}
+    deploy: {resources: {limits: {memory: 4g}}}
 
   superpeer-1a:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve superpeer --config config.toml
     volumes: ["superpeer-1a:/data", *scratch]
     deploy: {resources: {limits: {memory: 1g}}}
 
   superpeer-1b:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve superpeer --config config.toml
     volumes: ["superpeer-1b:/data", *scratch]
     deploy: {resources: {limits: {memory: 1g}}}
 
   superpeer-2a:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve superpeer --config config.toml
     volumes: ["superpeer-2a:/data", *scratch]
     deploy: {resources: {limits: {memory: 1g}}}
 
   superpeer-2b:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-peer
     command: serve superpeer --config config.toml
     volumes: ["superpeer-2b:/data", *scratch]
     deploy: {resources: {limits: {memory: 1g}}}
 
   owner:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-owner
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}", ROLE: "owner"}
+    pull_policy: build
     command: serve owner --config config.toml
     volumes: ["owner:/data", *scratch]
     deploy: {resources: {limits: {memory: 4g}}}
 
   dashboard:
     <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-dashboard
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}", ROLE: "dashboard"}
+    pull_policy: build
     command: serve dashboard --config config.toml
     volumes: ["dashboard:/data", *scratch]
     deploy: {resources: {limits: {memory: 1g}}}
     networks: [services, published]
     ports: ["127.0.0.1:${TRUSTVEIL_PORT:-8080}:8080"]
 
+  http:
+    <<: *service
+    image: ${TRUSTVEIL_IMAGE:-trustveil}-http
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args: {BASE: "${TRUSTVEIL_BASE:-python:3.11-slim}", ROLE: "http"}
+    pull_policy: build
+    command: serve http --config config.toml
+    volumes: ["http:/data", *scratch]
+    deploy: {resources: {limits: {memory: 1g}}}
+    networks: [services, published]
+    ports: ["127.0.0.1:${TRUSTVEIL_HTTP_PORT:-8000}:8000"]
+
+  # Holds the CA, and renews each service's certificate before it expires.
+  renewal:
+    <<: *tool
+    restart: unless-stopped
+    command: renew --watch
+    volumes: ["operator:/data", *scratch]
+    depends_on:
+      setup: {condition: service_completed_successfully}
+
   demo:
     <<: *tool
-    command: demo --here
+    command: demo --here --url http://http:8000
     volumes: ["operator:/data", *scratch]
     depends_on:
       peer-1: {condition: service_healthy}
@@ -156,6 +209,7 @@ services:
       superpeer-2b: {condition: service_healthy}
       owner: {condition: service_healthy}
       dashboard: {condition: service_healthy}
+      http: {condition: service_healthy}
 
   # Holds the CA and the operator's credential, and no service's key or data.
   cli:
@@ -163,7 +217,7 @@ services:
     profiles: [tools]
     volumes: ["operator:/data", *scratch]
 
-  # Sees every volume as one cluster folder, for `backup` and `member renew`.
+  # Sees every volume as one cluster folder, for `backup` and `check`.
   maintenance:
     <<: *tool
     profiles: [tools]
@@ -183,7 +237,9 @@ services:
 
 networks:
   services: {internal: true}
-  published: {}
+  # Ports can be published only from a network that is not internal. This one has no NAT.
+  published:
+    driver_opts: {com.docker.network.bridge.enable_ip_masquerade: "false"}
 
 volumes:
   operator: {}
@@ -197,3 +253,4 @@ volumes:
   superpeer-2b: {}
   owner: {}
   dashboard: {}
+  http: {}

@@ -1,4 +1,5 @@
-# One image for every service and for the command line. Build it from the repository's root.
+# Build it from the repository's root. By default the image has every service and command. With
+# ROLE set to peer, owner, http or dashboard, it installs only what that service runs.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS inputs
@@ -8,20 +9,26 @@ COPY pyproject.toml uv.lock ./
 # pattern that matches nothing as long as another source matches, and no fixed folder leads to it.
 COPY pyproject.toml deplo[y]/wheel[s] /wheels/
 
-FROM inputs AS dependencies
+FROM inputs AS installer
 ENV UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 RUN set -e; \
     if ls /wheels/*.whl >/dev/null 2>&1; then echo --no-index --find-links /wheels; fi >index; \
     python3 -m venv /tools; \
-    /tools/bin/pip install --quiet --no-cache-dir $(cat index) uv; \
-    /tools/bin/uv export --quiet --frozen --no-dev --no-emit-project -o requirements.txt; \
+    /tools/bin/pip install --quiet --no-cache-dir $(cat index) uv
+
+FROM installer AS dependencies
+ARG ROLE=
+RUN set -e; \
+    /tools/bin/uv export --quiet --frozen --no-dev ${ROLE:+--only-group $ROLE} --no-emit-project \
+        -o requirements.txt; \
     python3 -m venv --without-pip /opt/trustveil; \
     /tools/bin/uv pip install -p /opt/trustveil $(cat index) --require-hashes -r requirements.txt
 
-FROM dependencies AS package
+FROM installer AS package
 COPY README.md ./
 COPY services services
-RUN /tools/bin/uv pip install -p /opt/trustveil $(cat index) --no-deps --prefix /package .
+RUN python3 -m venv --without-pip /opt/trustveil \
+    && /tools/bin/uv pip install -p /opt/trustveil $(cat index) --no-deps --prefix /package .
 
 FROM ${BASE}
 # A new volume takes its owner and mode from the folder that it is mounted on.

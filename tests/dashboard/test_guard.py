@@ -38,11 +38,11 @@ def test_it_listens_on_loopback_at_the_address_that_the_command_prints(site):
 
 @pytest.mark.parametrize("offered", ["", "Bearer wrong", "Bearer é"])
 def test_every_route_but_the_static_files_needs_the_token(ask, offered):
-    rules = [r for r in create_app(None, None, "").url_map.iter_rules() if r.endpoint != "static"]
-    assert len(rules) > 5
-    for rule in rules:
-        body = RATING if "POST" in rule.methods else None
-        assert ask(rule.rule, body, Authorization=offered)[0] == 401, rule
+    routes = [route for route in create_app(None, None, "").routes if route.path != "/static"]
+    assert len(routes) > 5
+    for route in routes:
+        body = RATING if "POST" in route.methods else None
+        assert ask(route.path, body, Authorization=offered)[0] == 401, route
 
 
 def test_only_the_page_takes_the_token_from_the_address(ask):
@@ -73,18 +73,18 @@ def test_another_site_is_refused_even_with_the_token(site, ask, headers):
 
 
 @pytest.mark.parametrize(
-    ("path", "body", "cause"),
+    ("path", "body", "expected", "cause"),
     [
-        ("/api/user?user=nobody", None, "no user 'nobody'"),
-        ("/api/rate", RATING | {"rating": 99}, "outside the network's scale"),
-        ("/api/rate", RATING | {"rating": None}, "rating"),
-        ("/api/rate", RATING | {"item": "unheard of"}, "no item"),
-        ("/api/rate", [], "dictionary"),
-        ("/api/recommend", {"user": "user-1", "engine": "magic"}, "neighbours"),
-        ("/api/table?owner=owner&table=none", None, "no table"),
+        ("/api/user?user=nobody", None, 404, "no user 'nobody'"),
+        ("/api/rate", RATING | {"rating": 99}, 422, "outside the network's scale"),
+        ("/api/rate", RATING | {"rating": None}, 422, "rating"),
+        ("/api/rate", RATING | {"item": "unheard of"}, 404, "no item"),
+        ("/api/rate", [], 422, "dictionary"),
+        ("/api/recommend", {"user": "user-1", "engine": "magic"}, 422, "neighbours"),
+        ("/api/table?owner=owner&table=none", None, 404, "no table"),
     ],
 )
-def test_bad_input_is_named(ask, path, body, cause):
+def test_bad_input_is_named(ask, path, body, expected, cause):
     status, text, _ = ask(path, body)
-    assert status == 400
-    assert cause in json.loads(text)["error"]
+    assert status == expected
+    assert cause in json.loads(text)["detail"]

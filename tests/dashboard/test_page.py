@@ -8,7 +8,7 @@ from tests.support.pages import MARKUP, address_of
 from tests.support.tables import POLICY, people
 from trustveil.cluster.generated import generate_ratings
 from trustveil.network.identity import Credential
-from trustveil.network.membership import OPERATOR_FILE
+from trustveil.network.member_folder import OPERATOR_FILE
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_a_users_ratings_stand_beside_what_others_see(site, page):
     best = [entry.title for entry in site.client.recommend("user-7", 5)]
     expect(page.locator("#by-model li")).to_have_text(best)
     expect(page.locator("#by-trust li, #by-neighbours li")).to_have_count(10)
-    expect(page.locator("#budget")).to_contain_text("ε 8 of 15.9")
+    expect(page.locator("#budget")).to_contain_text("ε 8 of 8")
 
 
 def test_an_item_is_rated_by_keyboard_alone(site, page):
@@ -144,7 +144,7 @@ def test_it_shows_private_data_only_for_the_services_in_its_credential(site, tab
     try:
         tab.goto(address_of(site))
         expect(tab.locator(".service", has_text=home)).to_contain_text("another member's")
-        expect(tab.locator("#tables")).to_contain_text("can show no table", use_inner_text=True)
+        expect(tab.locator("#tables")).to_be_hidden()
         expect(tab.locator(".cells")).to_be_visible()
         ask_for(tab, "user-1")
         expect(tab.locator("#row")).to_contain_text("there is no user 'user-1'")
@@ -190,7 +190,7 @@ def test_errors_are_shown_as_they_were_written(page):
     page.get_by_label("Title or id").fill("x" * 70_000)
     page.get_by_label("Rating", exact=True).fill("4")
     page.get_by_role("button", name="Rate").click()
-    expect(page.locator("#rated")).to_contain_text("Too Large")
+    expect(page.locator("#rated")).to_contain_text("at most 64 KiB")
 
 
 def test_a_dashboard_that_falls_silent_is_not_shown_as_healthy(site, tab):

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from trustveil.cluster.containers import DATA, USER_ID, render
+from trustveil.cluster.containers import DATA, USER_ID, configure_http, render
 from trustveil.cluster.create import Plan
 from trustveil.errors import Conflict, InvalidInput
+from trustveil.network.config import CONFIG_FILE
+from trustveil.network.member_folder import HTTP
 from trustveil.network.membership import Membership
 from trustveil.storage.atomic import replacing
 from trustveil.storage.records import Record
@@ -19,7 +21,7 @@ CLUSTER = DATA / "cluster"
 VOLUMES = Path("/volumes")
 INPUT = Path("/input")
 _ORIGIN_FILE = "origin.json"
-_START_AGAIN = "`docker compose down --volumes` erases the network, so that `up` makes a new one"
+_START_AGAIN = "compose-again"
 
 
 class Origin(Record):
@@ -35,7 +37,7 @@ def compose_file(plan: Plan) -> str:
         "compose.yml.j2",
         compose=True,
         plan=plan,
-        services=list(plan.services()),
+        services=[*plan.services(), {"name": HTTP, "role": HTTP}],
         image="${TRUSTVEIL_IMAGE:-trustveil}",
         cluster=CLUSTER.as_posix(),
         volumes=VOLUMES.as_posix(),
@@ -71,7 +73,7 @@ def set_up(
     is_new = not CLUSTER.exists()
     if is_new:
         if used := [name for name in origin.services if any((VOLUMES / name).iterdir())]:
-            raise Conflict(f"the volume {min(used)} belongs to another network; {_START_AGAIN}")
+            raise Conflict(f"the volume {min(used)} belongs to another network", _START_AGAIN)
         draft = CLUSTER.with_name("draft")
         shutil.rmtree(draft, ignore_errors=True)
         create(draft)
@@ -80,32 +82,52 @@ def set_up(
         draft.rename(CLUSTER)
     else:
         _require_same(origin, Origin.load(CLUSTER / _ORIGIN_FILE))
+    _equip_http(Membership(CLUSTER))
     for name in origin.services:
         _hand_over(Membership(CLUSTER).service_folder(name), VOLUMES / name)
     return is_new
 
 
+def holds_generated_users(root: Path) -> bool:
+    """Whether `set_up` made this folder with no file of the user's own."""
+    origin = root / _ORIGIN_FILE
+    return origin.exists() and Origin.load(origin).given.keys() <= {"options"}
+
+
+def _equip_http(folder: Membership) -> None:
+    """The service keeps no data, so it can be given a new key whenever its volume lacks one."""
+    if not (VOLUMES / HTTP / CONFIG_FILE).exists():
+        folder.write_operator_credential(folder.directory())
+        configure_http(folder)
+        _give_away(*(path for path in folder.root.rglob("*") if path.stat().st_uid != USER_ID))
+    # The operator keeps the config, which tells `credential` that there is an HTTP service.
+    _hand_over(folder.http_folder, VOLUMES / HTTP, kept=CONFIG_FILE)
+
+
 def _require_same(asked: Origin, made: Origin) -> None:
     if asked.services != made.services:
-        raise Conflict(f"this network was made with other peers or groups; {_START_AGAIN}")
+        raise Conflict("this network was made with other peers or groups", _START_AGAIN)
     for kind, value in asked.given.items():
         if made.given.get(kind) != value:
             raise Conflict(
                 f"this network was not made from what TRUSTVEIL_{kind.upper()} gives now. "
-                f"Unset it to keep the network; {_START_AGAIN}"
+                "Unset it to keep the network",
+                _START_AGAIN,
             )
 
 
-def _hand_over(staged: Path, volume: Path) -> None:
+def _hand_over(staged: Path, volume: Path, kept: str = "") -> None:
     """Move a service's files to its volume, leaving an empty folder to mount that on."""
     if volume.stat().st_uid != USER_ID:
         volume.chmod(0o700)
         _give_away(volume)
     for file in staged.iterdir():
-        with replacing(volume / file.name) as draft:
-            shutil.copyfile(file, draft)
-            _give_away(draft)
-        file.unlink()
+        if not (file.name == kept and (volume / kept).exists()):
+            with replacing(volume / file.name) as draft:
+                shutil.copyfile(file, draft)
+                _give_away(draft)
+        if file.name != kept:
+            file.unlink()
 
 
 def _give_away(*paths: Path) -> None:

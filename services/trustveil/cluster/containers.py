@@ -8,13 +8,24 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trustveil.cluster.create import Plan
 from trustveil.errors import InvalidInput
+from trustveil.network.config import CONFIG_FILE, write_http_config
+from trustveil.network.member_folder import HTTP, MemberFolder
 from trustveil.network.roster import Role
 
 USER_ID = 10001
 DATA = Path("/data")
 """Where a container finds its own volume. The Dockerfile gives it to USER_ID."""
 _PORTS = {"listen": 7000, "metrics": 9100, "web": 8080}
-_MEMORY = {Role.PEER: "1g", Role.SUPERPEER: "1g", Role.OWNER: "4g", Role.DASHBOARD: "1g"}
+_HTTP_PORT = 8000
+_MEMORY = {
+    Role.PEER: "4g",
+    Role.SUPERPEER: "1g",
+    Role.OWNER: "4g",
+    Role.DASHBOARD: "1g",
+    HTTP: "1g",
+}
+IMAGE_OF_ROLE = {role: str(role) for role in _MEMORY} | {Role.SUPERPEER: "peer"}
+"""The dependency group in pyproject.toml that each kind of container installs."""
 
 
 def container_plan(
@@ -32,6 +43,17 @@ def container_plan(
     )
 
 
+def configure_http(folder: MemberFolder, **keys: str) -> None:
+    """Make the HTTP service listen on its container's own network."""
+    write_http_config(
+        folder.http_folder / CONFIG_FILE,
+        listen=f"0.0.0.0:{_HTTP_PORT}",
+        metrics=f"0.0.0.0:{_PORTS['metrics']}",
+        private_network=True,
+        **keys,
+    )
+
+
 def render(template: str, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader(__package__),
@@ -40,5 +62,10 @@ def render(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     return templates.get_template(template).render(
-        user=USER_ID, data=DATA.as_posix(), ports=_PORTS, memory=_MEMORY, **values
+        user=USER_ID,
+        data=DATA.as_posix(),
+        ports=_PORTS | {HTTP: _HTTP_PORT},
+        memory=_MEMORY,
+        image_of=IMAGE_OF_ROLE,
+        **values,
     )

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from trustveil.errors import NotFound, TrustveilError
 from trustveil.network.config import CONFIG_FILE, read_config
-from trustveil.network.directory import Directory
+from trustveil.network.directory import ROLES_WITHOUT_CATALOGUE, Directory
 from trustveil.network.identity import IDENTITY_FILE, MemberIdentity
-from trustveil.network.membership import Membership
+from trustveil.network.member_folder import PENDING_FILE, MemberFolder
 from trustveil.network.roster import Role
 from trustveil.storage import database
 from trustveil.storage.blobs import blob_path, verify_blob
@@ -21,7 +21,7 @@ from trustveil.storage.records import checked_fields
 from trustveil.storage.service_state import BLOB_FOLDER, expected_database
 
 Check: TypeAlias = Callable[[], object]
-_PENDING_FILE = "pending.json"
+_RECORDS = ("authority/**/*.json", "operator/*.json", "http/*.json", "services/*/*.json")
 
 
 def find_faults(folder: Path, blobs_and_journal: bool = True) -> list[str]:
@@ -64,12 +64,11 @@ def _checks(folder: Path, blobs_and_journal: bool) -> Iterator[Check]:
     for service in service_folders(folder):
         yield partial(_check_service, service)
     if _is_member_folder(folder):
-        yield partial(_check_operator, Membership(folder))
+        yield partial(_check_operator, MemberFolder(folder))
         for recipient in _joined(folder / "recipients"):
             yield partial(_check_member, recipient, recipient / IDENTITY_FILE)
-    for pattern in ("*.json", "authority/**/*.json", "operator/*.json", "services/*/*.json"):
-        if pattern != "*.json" or not _is_member_folder(folder):
-            yield from (partial(_check_record, path) for path in sorted(folder.glob(pattern)))
+    for pattern in _RECORDS if _is_member_folder(folder) else ["*.json"]:
+        yield from (partial(_check_record, path) for path in sorted(folder.glob(pattern)))
     if blobs_and_journal:
         for service in service_folders(folder):
             if (service / BLOB_FOLDER).exists() or (service / "owner.db").exists():
@@ -85,7 +84,7 @@ def _is_member_folder(folder: Path) -> bool:
 def _joined(parent: Path) -> list[Path]:
     """Leaves out members that wait for an invite, and the empty folders that Compose mounts on."""
     folders = sorted(path for path in parent.glob("*") if path.is_dir() and any(path.iterdir()))
-    return [path for path in folders if not (path / _PENDING_FILE).exists()]
+    return [path for path in folders if not (path / PENDING_FILE).exists()]
 
 
 def _check_service(folder: Path) -> None:
@@ -99,11 +98,13 @@ def _check_service(folder: Path) -> None:
 
 def _check_member(folder: Path, identity_file: Path) -> Role:
     identity = MemberIdentity.load(identity_file)
-    _check_documents(folder, identity.network_ca, identity.holder.role == Role.PEER)
+    _check_documents(
+        folder, identity.network_ca, identity.holder.role not in ROLES_WITHOUT_CATALOGUE
+    )
     return identity.holder.role
 
 
-def _check_operator(folder: Membership) -> None:
+def _check_operator(folder: MemberFolder) -> None:
     _existing(folder.operator_folder / "ca.json")
     _existing(folder.credential_file)
     network_ca = folder.credential().network_ca
@@ -114,15 +115,8 @@ def _check_operator(folder: Membership) -> None:
 
 def _check_documents(folder: Path, network_ca: str, needs_catalogue: bool) -> None:
     directory = Directory(folder, network_ca)
-    for name, is_needed in {"roster": True, "catalogue": needs_catalogue}.items():
-        if is_needed or (folder / name).exists():
-            _existing(folder / name)
-            try:
-                version = getattr(directory, name).version
-            except TrustveilError:
-                version = 0
-            if not version:
-                raise damaged(folder / name, "it does not match the network CA's signature")
+    directory.keeps_catalogue = needs_catalogue
+    directory.verify()
 
 
 def _check_record(path: Path) -> None:

@@ -1,24 +1,28 @@
 """The page, and the JSON behind it. Ids travel in queries and bodies, since they may hold `/`."""
 
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any, TypeAlias
+from pathlib import Path
 
-from flask import Flask, Response, request
-from werkzeug.exceptions import HTTPException
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 
-from trustveil.client.client import Client, EngineName
+from trustveil.api.problems import problem_of
+from trustveil.client.client import Client
 from trustveil.common.validation import Validated
 from trustveil.dashboard import network, tables, users
 from trustveil.dashboard.guard import guard
-from trustveil.errors import NotReady, TrustveilError, Unavailable
+from trustveil.errors import TrustveilError
+from trustveil.recommend.engines import ENGINES
 from trustveil.runtime.node import Node
 
-Json: TypeAlias = dict[str, Any]
-_STATUSES: dict[type[TrustveilError], int] = {NotReady: 409, Unavailable: 503}
+_STATIC = Path(__file__).with_name("static")
 
 
-class _Rating(Validated):
+class _NewRating(Validated):
     user: str
     item: str
     rating: float
@@ -27,64 +31,70 @@ class _Rating(Validated):
 
 class _Question(Validated):
     user: str
-    engine: EngineName
+    engine: str
     trace: bool = False
 
 
-def create_app(node: Node, client: Callable[[], Client], token: str) -> Flask:
-    app = Flask(__name__)
+def create_app(node: Node, client: Callable[[], Client], token: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.mount("/static", StaticFiles(directory=_STATIC))
     guard(app, token)
 
     @app.get("/")
     def page() -> Response:
-        return app.send_static_file("index.html")
+        return FileResponse(_STATIC / "index.html")
 
     @app.get("/api/network")
-    def members() -> Json:
-        return network.overview(node, client())
+    def members() -> Response:
+        return _json(network.overview(node, client()))
+
+    @app.get("/api/engines")
+    def engines() -> Response:
+        return _json([{"name": spec.name, "summary": spec.summary} for spec in ENGINES.values()])
 
     @app.get("/api/users")
-    def find_users() -> Json:
-        return {"users": users.starting_with(client(), request.args.get("prefix", ""))}
+    def find_users(prefix: str = "") -> Response:
+        return _json({"users": users.starting_with(client(), prefix)})
 
     @app.get("/api/items")
-    def find_items() -> Json:
-        return {"items": users.items_like(node.catalogue, request.args.get("text", ""))}
+    def find_items(text: str = "") -> Response:
+        return _json({"items": users.items_like(node.catalogue, text)})
 
     @app.get("/api/user")
-    def user() -> Json:
-        return users.profile(client(), node.catalogue, request.args["user"])
+    def profile(user: str) -> Response:
+        return _json(users.profile(client(), node.catalogue, user))
 
     @app.post("/api/rate")
-    def rate() -> Json:
-        given = _Rating.parse(request.get_json(), "the rating")
+    def rate(given: _NewRating) -> Response:
         item = users.item_named(node.catalogue, given.item)
         client().rate(given.user, item, given.rating, private=given.private)
-        return {"item": item}
+        return _json({"item": item})
 
     @app.post("/api/recommend")
-    def recommend() -> Json:
-        asked = _Question.parse(request.get_json(), "the question")
-        return users.recommendations(client(), asked.user, asked.engine, asked.trace)
+    def recommend(asked: _Question) -> Response:
+        return _json(users.recommendations(client(), asked.user, asked.engine, asked.trace))
 
     @app.get("/api/tables")
-    def table_names() -> Json:
-        return {"tables": tables.names(client())}
+    def table_names() -> Response:
+        return _json({"tables": tables.names(client())})
 
     @app.get("/api/table")
-    def table() -> Json:
-        return tables.overview(client().tables.at(request.args["owner"]), request.args["table"])
+    def overview(owner: str, table: str) -> Response:
+        return _json(tables.overview(client().tables.at(owner), table))
 
     @app.post("/api/audit")
-    def audit() -> Json:
-        return asdict(client().tables.at(request.args["owner"]).audit(request.args["table"]))
+    def audit(owner: str, table: str) -> Response:
+        return _json(client().tables.at(owner).audit(table))
 
-    @app.errorhandler(TrustveilError)
-    def explain(error: TrustveilError) -> tuple[Json, int]:
-        return {"error": str(error)}, _STATUSES.get(type(error), 400)
-
-    @app.errorhandler(HTTPException)
-    def refuse(error: HTTPException) -> tuple[Json, int]:
-        return {"error": error.description}, error.code or 500
-
+    for kind in (TrustveilError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
     return app
+
+
+def _json(value: object) -> Response:
+    """A figure that is not finite becomes null, since JSON has no word for it."""
+    return Response(to_json(value, inf_nan_mode="null"), media_type="application/json")
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    return problem_of(error)

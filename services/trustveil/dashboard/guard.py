@@ -5,11 +5,15 @@ same host, and attaches it to requests that other sites make.
 """
 
 import hmac
-from urllib.parse import urlsplit
+import re
+from collections.abc import Awaitable, Callable
 
-from flask import Flask, Response, abort, request
+from fastapi import FastAPI, HTTPException, Request, Response
 
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+from trustveil.api.problems import problem_of
+
+_LOOPBACK = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_MAX_BODY_BYTES = 1 << 16
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -24,26 +28,31 @@ _HEADERS = {
 }
 
 
-def guard(app: Flask, token: str) -> None:
-    @app.before_request
-    def admit() -> None:
-        # Another site's name may be made to resolve to this machine.
-        if urlsplit(request.host_url).hostname not in _LOOPBACK:
-            abort(403, "The dashboard answers only as localhost; from elsewhere, use a tunnel.")
-        own = request.host_url.rstrip("/")
-        site = request.headers.get("Sec-Fetch-Site", "none")
-        if site not in ("none", "same-origin") or request.headers.get("Origin", own) != own:
-            abort(403, "The dashboard refuses requests from other sites; paste its address.")
-        if request.endpoint != "static" and not hmac.compare_digest(_offered(), token.encode()):
-            abort(401, "Open the address that `trustveil dashboard` prints; it holds the token.")
-
-    @app.after_request
-    def harden(response: Response) -> Response:
+def guard(app: FastAPI, token: str) -> None:
+    @app.middleware("http")
+    async def admit(
+        request: Request, proceed: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        refusal = _refusal(request, token)
+        response = problem_of(HTTPException(*refusal)) if refusal else await proceed(request)
         response.headers.update(_HEADERS)
         return response
 
 
-def _offered() -> bytes:
-    if request.endpoint == "page":
-        return request.args.get("token", "").encode()
-    return request.headers.get("Authorization", "").removeprefix("Bearer ").encode()
+def _refusal(request: Request, token: str) -> tuple[int, str] | None:
+    headers, path = request.headers, request.scope["path"]
+    own = f"http://{headers.get('Host', '')}"
+    # Another site's name may be made to resolve to this machine.
+    if not _LOOPBACK.fullmatch(own):
+        return 403, "The dashboard answers only as localhost; from elsewhere, use a tunnel."
+    site = headers.get("Sec-Fetch-Site", "none")
+    if site not in ("none", "same-origin") or headers.get("Origin", own) != own:
+        return 403, "The dashboard refuses requests from other sites; paste its address."
+    offered = headers.get("Authorization", "").removeprefix("Bearer ")
+    if path == "/":
+        offered = request.query_params.get("token", "")
+    if not (path.startswith("/static/") or hmac.compare_digest(offered.encode(), token.encode())):
+        return 401, "Open the address that `trustveil dashboard` prints; it holds the token."
+    if int(headers.get("Content-Length", 0)) > _MAX_BODY_BYTES or "Transfer-Encoding" in headers:
+        return 413, f"A request states its length, which is at most {_MAX_BODY_BYTES >> 10} KiB."
+    return None

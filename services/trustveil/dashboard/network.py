@@ -34,7 +34,7 @@ def overview(node: Node, client: Client) -> dict[str, Any]:
                 "healthy": report.get("healthy", False),
                 "users": report.get("users"),
                 "tables": report.get("tables"),
-                "warnings": report.get("warnings", []),
+                "warnings": [*report.get("faults", []), *report.get("warnings", [])],
             }
         )
     return {"services": services}

@@ -4,20 +4,16 @@ import secrets
 import threading
 from functools import lru_cache
 
-from flask import Flask
-from waitress.server import MultiSocketServer, create_server
+import uvicorn
 
 import trustveil
 from trustveil.client.client import Client
 from trustveil.dashboard.app import create_app
 from trustveil.errors import NotFound, Unavailable
-from trustveil.network.membership import OPERATOR_FILE
-from trustveil.network.roster import split_address
+from trustveil.network.member_folder import OPERATOR_FILE
+from trustveil.network.ports import listen_on
 from trustveil.runtime.node import Node
 from trustveil.runtime.server import Server
-
-_THREADS = 16
-_MOST_BODY_BYTES = 1 << 16
 
 
 def mount(node: Node, server: Server) -> None:
@@ -35,27 +31,23 @@ def mount(node: Node, server: Server) -> None:
 
     token = secrets.token_urlsafe(24)
     try:
-        origin = _serve(create_app(node, client, token), *split_address(node.config.web))
-    except (OSError, ValueError) as error:
+        socket = listen_on(node.config.web)
+    except OSError as error:
         raise Unavailable(
-            f"cannot serve the page on {node.config.web}: {error}; change `web` in "
+            f"cannot serve the page on {node.config.web}: {error.strerror}; change `web` in "
             f"{node.config_file}"
         ) from None
+    config = uvicorn.Config(
+        create_app(node, client, token),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+    )
+    threading.Thread(target=uvicorn.Server(config).run, args=([socket],), daemon=True).start()
+    origin = loopback_origin(*socket.getsockname()[:2])
     node.report("page", lambda: f"{origin}/?token={token}")
 
 
-def _serve(app: Flask, host: str, port: int) -> str:
-    """Start serving, and give the loopback origin at which the page answers."""
-    web = create_server(
-        app, host=host, port=port, threads=_THREADS, max_request_body_size=_MOST_BODY_BYTES
-    )
-    threading.Thread(target=web.run, daemon=True).start()
-    # A name such as localhost may stand for several addresses.
-    if isinstance(web, MultiSocketServer):
-        return loopback_origin(*web.effective_listen[0])
-    return loopback_origin(*web.getsockname())
-
-
 def loopback_origin(host: str, port: int | str) -> str:
-    """An IPv6 listener takes no IPv4 connections, even on the wildcard address."""
     return f"http://{'[::1]' if ':' in host else '127.0.0.1'}:{port}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from trustveil.client.client import Client, EngineName
+from trustveil.client.client import Client
 from trustveil.errors import InvalidInput, NotFound
 from trustveil.network.catalogue import Catalogue
 from trustveil.transport.requests import traced
@@ -49,6 +49,10 @@ def profile(client: Client, catalogue: Catalogue, name: str) -> dict[str, Any]:
         cell["item"]: {"item": cell["item"], "title": cell["title"], "seen": cell["value"]}
         for cell in disclosed
     }
+    for event in user.latest_events:
+        cell = cells.setdefault(event.item, {"item": event.item, "title": event.title})
+        cell["events"] = cell.get("events", 0) + event.count
+        cell["private"] = event.private
     for rating in user.ratings:
         cells.setdefault(rating.item, {}).update(rating._asdict())
     return {
@@ -62,7 +66,7 @@ def profile(client: Client, catalogue: Catalogue, name: str) -> dict[str, Any]:
     }
 
 
-def recommendations(client: Client, user: str, engine: EngineName, trace: bool) -> dict[str, Any]:
+def recommendations(client: Client, user: str, engine: str, trace: bool) -> dict[str, Any]:
     """With `trace`, also every call that the operator's services answered for this request."""
     with traced() as request_id:
         began = time.monotonic()

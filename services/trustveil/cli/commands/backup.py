@@ -46,13 +46,12 @@ def confirm_restore(services: tuple[str, ...], journal: Path | None, no_journal:
 
     Confirm only if nothing was published, trained or released after the backup was taken.
     """
-    from trustveil.client import restore
-
-    erased = restore.confirm_restore(output.connected().session, services, journal, no_journal)
+    operations = output.connected().operations
+    erased = operations.confirm_restore(*services, journal=journal, no_journal=no_journal)
     if erased:
         say(f"Confirmed {', '.join(erased)}. Erasures applied again: {sum(erased.values()):,}.")
     else:
-        say("No service was waiting for a confirmation.")
+        say("The folder is live, and no service is waiting for a confirmation.")
 
 
 @click.command()

@@ -14,7 +14,7 @@ def dashboard() -> None:
         raise NotFound("this folder has no dashboard; add one with `join request --role dashboard`")
     pages = [service["page"] for service in services if service["healthy"]]
     if not pages:
-        raise Unavailable("the dashboard did not answer; run `trustveil up`")
+        raise Unavailable("the dashboard did not answer", "start-services")
     click.echo("\n".join(pages))
 
 

@@ -29,9 +29,8 @@ export async function api(path, query = {}, body = undefined, signal = undefined
     throw new Error("The dashboard is not answering; `trustveil up` starts it.");
   }
   if (response.ok) return response.json();
-  // The web server's own refusals, such as of a request that is too large, are not JSON.
-  const { error } = await response.json().catch(() => ({ error: response.statusText }));
-  throw new Error(error, { cause: response.status });
+  const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
+  throw new Error(detail, { cause: response.status });
 }
 
 const latest = new WeakMap();

@@ -3,15 +3,26 @@
 import { missing } from "./network.js";
 import { api, bar, byId, count, grid, make, notes, onSubmit, rounded, show } from "./page.js";
 
-const ENGINES = ["model", "trust", "neighbours"];
 const LARGEST_Z = 4;
-const SHARES = { rows: "a disguised row and noised sums", sums: "noised sums only", none: "nothing" };
+const SHARES = {
+  rows: "all that the operator grants",
+  pairs: "noised sums and pair counts",
+  sums: "noised sums only",
+  none: "nothing",
+};
 
+let engines = [];
 let user = "";
 export const currentUser = () => user;
 
 /** Gives a function that shows the first user, unless one is picked already. */
-export function setUpUsers(onPick) {
+export function setUpUsers(offered, onPick) {
+  engines = offered;
+  byId("engines").append(
+    ...engines.map(({ name, summary }) =>
+      make("div", make("h4", name), make("p.muted", summary), Object.assign(make("div"), { id: `by-${name}` })),
+    ),
+  );
   const [userForm, rateForm] = [byId("user-form"), byId("rate-form")];
   const pick = async (name) => {
     user = name;
@@ -47,7 +58,7 @@ async function refresh() {
   await Promise.all([
     show(byId("row"), async () => row(await profile)),
     show(byId("budget"), ifKnown(budget)),
-    ...ENGINES.map((engine) => show(byId(`by-${engine}`), ifKnown(() => recommended(engine)))),
+    ...engines.map(({ name }) => show(byId(`by-${name}`), ifKnown(() => recommended(name)))),
   ]);
   return profile.catch(() => null);
 }
@@ -67,7 +78,7 @@ function rate({ title, rating, private: secret }) {
 
 function row({ cells, scale, peer, share, extra_noise: extra, notes: reasons }) {
   Object.assign(byId("rate-form").elements.rating, { min: scale.low, max: scale.high });
-  const rated = cells.filter((cell) => "rating" in cell).length;
+  const rated = cells.filter(isReal).length;
   const seen = cells.filter((cell) => "seen" in cell).length;
   const figure = (kind, number, text) => make(`div.figure.${kind}`, make("b", number), text);
   const choice = `lets it share ${SHARES[share]}${extra ? `, with extra noise of ${extra}` : ""}`;
@@ -75,14 +86,14 @@ function row({ cells, scale, peer, share, extra_noise: extra, notes: reasons }) 
     make("h3", make("span.muted", "User "), user, make("span.muted", ` lives on ${peer} and ${choice}`)),
     make(
       "div.figures",
-      figure("home", rated, "true ratings, at home"),
+      figure("home", rated, "true items, at home"),
       figure("first", seen, "noisy values that others see"),
       figure("decoy", cells.length - rated, "of those are decoys"),
     ),
     notes(reasons),
     grid(
       "True ratings beside what others see",
-      ["Item", "True rating", "Others see"],
+      ["Item", "At home", "Others see"],
       cells.map((cell) => [cell.title || cell.item, truth(cell, scale), disguised(cell)]),
       "cells",
     ),
@@ -96,8 +107,11 @@ function row({ cells, scale, peer, share, extra_noise: extra, notes: reasons }) 
   ];
 }
 
+const isReal = (cell) => "rating" in cell || "events" in cell;
+
 function truth(cell, { low, high }) {
-  if (!("rating" in cell)) return make("span.tag.decoy", "none: decoy");
+  if (!isReal(cell)) return make("span.tag.decoy", "none: decoy");
+  if (!("rating" in cell)) return make("span", count(cell.events, "event"));
   const step = (high - low) / 4;
   const length = (cell.rating - low + step) / (high - low + step);
   return make("span.gauge", bar("home", 0, length), make("span", rounded(cell.rating)));
@@ -117,15 +131,15 @@ async function recommended(engine) {
   return [make("ol", items), missing(answer), notes(answer.notes)];
 }
 
-function budget({ budget: standing }) {
-  const { epsilon_spent: spent, epsilon_lifetime: lifetime, trainings_allowed: allowed } = standing;
-  const used = `${standing.trainings} of ${count(allowed, "training")}`;
+function budget({ budget: status }) {
+  const { epsilon_spent: spent, epsilon_lifetime: lifetime, trainings_allowed: allowed } = status;
+  const used = `${status.trainings} of ${count(allowed, "training")}`;
   return [
     make("span.gauge.tall", bar("first", 0, spent / lifetime), make("b", `ε ${rounded(spent)} of ${rounded(lifetime)}`)),
     make(
       "p.muted",
-      `This user has been in ${used} of the model engine, at ε ${rounded(standing.epsilon_per_training)} ` +
-        `and δ ${standing.delta.toExponential()} each. A smaller ε reveals less. Disguised rows are not counted here.`,
+      `This user has been in ${used} of the model engine, at ε ${rounded(status.epsilon_per_training)} ` +
+        `and δ ${status.delta.toExponential()} each. A smaller ε reveals less. Disguised rows are not counted here.`,
     ),
   ];
 }

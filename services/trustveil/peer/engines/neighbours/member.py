@@ -30,7 +30,7 @@ class MemberServicer:
         query = NeighbourQuery.unpack(request.query)
         asker = self._peer.node.roster.member(request.asker).name
         level = self._published.public_level_for(asker)
-        self._peer.publisher.publish()
+        self._peer.publisher.publish_if_idle()
         published, matrix = self._published.at(level, query.rows.item_count)
         kept, matrix = neighbours.sample(matrix, query.search.keep_rate, self._rng)
         selves = positions(published.pseudonyms[kept], query.pseudonyms)

@@ -26,7 +26,7 @@ class RowEngine(ABC):
         """Whom to ask for one request."""
 
     def _recommender(self, profiles: Profiles) -> RowRecommender:
-        notes = self.peer.publisher.publish()
+        notes = self.peer.publisher.publish_if_idle()
         item_count = profiles.ratings.item_count
         home = self.published_rows.home(item_count)
         return RowRecommender(self.neighbour_source(item_count), home, self._refined, notes)

@@ -11,7 +11,7 @@ from trustveil.arrays.sparse import resized
 from trustveil.errors import Refused
 from trustveil.network.roster import Role
 from trustveil.peer.engines.base import Peer
-from trustveil.peer.sharing import Level, Published
+from trustveil.peer.sharing import Published, RowLevel
 from trustveil.recommend.rows.evidence import DisguisedMatrix
 from trustveil.recommend.rows.finishing import RatingPrior
 from trustveil.recommend.rows.recommender import LocalEvidence
@@ -38,18 +38,18 @@ class PublishedRows:
     def grants(self, peer: str) -> bool:
         return self._peer.publisher.level_for(peer) is not None
 
-    def level_for(self, peer: str) -> Level:
+    def level_for(self, peer: str) -> RowLevel:
         level = self._peer.publisher.level_for(peer)
         if level is None:
             raise Refused(f"{self._peer.node.name} has granted {peer} no rows")
         return level
 
-    def public_level_for(self, peer: str) -> Level:
+    def public_level_for(self, peer: str) -> RowLevel:
         """The least trusted level, which is within whatever `peer` was granted."""
         granted = self.level_for(peer)
         return self._peer.publisher.public_level or granted
 
-    def at(self, level: Level | None, item_count: int) -> tuple[Published, DisguisedMatrix]:
+    def at(self, level: RowLevel | None, item_count: int) -> tuple[Published, DisguisedMatrix]:
         """The rows at a level, over a catalogue of the asker's length; none without a level."""
         if level is None:
             nobody, no_rows = np.zeros(0, np.uint64), Rows.empty(0, item_count)

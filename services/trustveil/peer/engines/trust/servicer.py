@@ -54,7 +54,7 @@ class TrustServicer:
         picks = unpack_rows(request.trust, len(trustees))
         evidence.check_block(len(picks), request.item_count)
         bounded(picks.values, 0, 1)
-        self._peer.publisher.publish()
+        self._peer.publisher.publish_if_idle()
         published, matrix = self._published.at(level, request.item_count)
         parts = evidence.page_spans(picks_in(published, trustees, picks), request.item_count)
         pages = (_page(matrix, few, ranking) for few in parts)

@@ -11,38 +11,30 @@ from pathlib import Path
 import click
 
 import trustveil
+from trustveil.cli.history_files import FirstData
 from trustveil.cli.output import progress_bar
 from trustveil.client.client import Client
 from trustveil.cluster import supervisor
 from trustveil.cluster.create import Plan, create_cluster
 from trustveil.cluster.generated import generate_ratings
-from trustveil.errors import InvalidInput
-from trustveil.formats.catalogue import read_items
-from trustveil.formats.options import ReadOptions
-from trustveil.formats.ratings import read_ratings
 
 
 @contextmanager
-def throwaway_cluster(
-    ratings_file: Path | None, items_file: Path | None, options: ReadOptions, dashboard: bool
-) -> Iterator[Client]:
-    if ratings_file:
-        ratings = read_ratings(ratings_file, options)
-        items = read_items(items_file) if items_file else None
-    elif items_file:
-        raise InvalidInput("--items names the items of a ratings file; give --ratings too")
-    else:
+def throwaway_cluster(own: FirstData | None, dashboard: bool) -> Iterator[Client]:
+    """On the user's own data, which shares sums only, or else on generated ratings."""
+    if own is None:
         ratings, items = generate_ratings()
-    click.echo(
-        f"{len(ratings):,} ratings of {len(ratings.items):,} items by {len(ratings.users):,} users"
-        + (f", from {ratings_file}." if ratings_file else ", all generated: nobody here is real.")
-    )
-    click.echo()
+        click.echo(
+            f"{len(ratings):,} ratings of {len(ratings.items):,} items by {len(ratings.users):,} "
+            "users, all generated: nobody here is real.\n"
+        )
+    data = own or FirstData(ratings.interactions(), items, ratings.scale)
+    plan = Plan(peers=4, share="sums" if own else "rows", dashboard=dashboard)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
     with tempfile.TemporaryDirectory(prefix="trustveil-demo-") as name:
         root = Path(name)
-        create_cluster(root, Plan(peers=4, share="rows", dashboard=dashboard), ratings, items)
+        create_cluster(root, plan, data.history, data.items, data.scale)
         try:
             with progress_bar() as progress:
                 supervisor.up(root, progress=progress)

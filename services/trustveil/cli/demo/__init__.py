@@ -1,0 +1,1 @@
+"""The demo. Every figure in it comes from the running services."""
