@@ -1,5 +1,6 @@
 """What `deploy` writes. tests/containers runs it."""
 
+import shutil
 import tarfile
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 
 from tests.support.clusters import cli
 from tests.support.environments import ROOT
+from trustveil.network.config import read_http_config
 
 
 def test_the_committed_compose_file_is_what_the_command_writes():
@@ -16,7 +18,7 @@ def test_the_committed_compose_file_is_what_the_command_writes():
 def test_any_number_of_peers_and_groups_get_a_container_and_a_volume_each():
     written = yaml.safe_load(cli("deploy", "compose", "--peers", 11, "--groups", 3).stdout)
     served = {n: s for n, s in written["services"].items() if s.get("command", "")[:5] == "serve"}
-    assert len(served) == 11 + 3 * 2 + 2
+    assert len(served) == 11 + 3 * 2 + 3
     for name, service in served.items():
         assert service["volumes"] == [f"{name}:/data", {"type": "tmpfs", "target": "/tmp"}]
     assert written["volumes"].keys() == served.keys() | {"operator"}
@@ -36,15 +38,29 @@ def stack_folder(tmp_path_factory):
 
 def test_a_stack_gives_each_service_its_own_keys_and_pins_its_volume(stack_folder):
     stack = yaml.safe_load((stack_folder / "stack.yml").read_text())
+    assert "ports" not in stack["services"].pop("http")
     assert len(stack["services"]) == 3 + 2 * 2 + 2
     for name, service in stack["services"].items():
         files = {s["target"]: stack["secrets"][s["source"]]["file"] for s in service["secrets"]}
         assert files["identity.json"] == f"./services/{name}/identity.json"
         with tarfile.open(stack_folder / files["seed"]) as seed:
             assert "identity.json" not in seed.getnames()
+            assert ("restored" in seed.getnames()) == name.startswith(("peer", "owner"))
         (constraint,) = service["deploy"]["placement"]["constraints"]
         assert constraint == f"node.labels.trustveil.{name} == true"
         assert "ports" not in service
+
+
+def test_a_stack_publishes_http_only_with_tls(stack_folder, tmp_path):
+    folder = shutil.copytree(stack_folder, tmp_path / "network")
+    for name in ("certificate.pem", "key.pem"):
+        (tmp_path / name).write_text(name)
+    cli("deploy", "stack", folder, "--tls", tmp_path / "certificate.pem", tmp_path / "key.pem")
+    http = yaml.safe_load((folder / "stack.yml").read_text())["services"]["http"]
+    assert [port["published"] for port in http["ports"]] == [8443]
+    config = read_http_config(folder / "http/config.toml")
+    mounted = {f"/run/secrets/{secret['target']}" for secret in http["secrets"]}
+    assert {str(config.certificate), str(config.key), str(config.credential)} < mounted
 
 
 def test_an_existing_stack_is_not_changed_by_other_options(stack_folder):

@@ -4,6 +4,7 @@ import docker
 import pytest
 
 from tests.containers.engine import compose_project, plugin, unique_name
+from trustveil.cluster.containers import IMAGE_OF_ROLE
 
 
 @pytest.fixture(scope="session")
@@ -25,8 +26,9 @@ def image(engine):
     name = unique_name()
     yield name
     # The layers below stay, as the engine's build cache.
-    with suppress(docker.errors.ImageNotFound):
-        engine.images.remove(name, noprune=True)
+    for built in (name, *(f"{name}-{role}" for role in set(IMAGE_OF_ROLE.values()))):
+        with suppress(docker.errors.ImageNotFound):
+            engine.images.remove(built, noprune=True)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from functools import cache, cached_property
 from tests.support.clusters import eventually
 from tests.support.environments import ROOT
 
+HTTP_LOAD = (ROOT / "tests/containers/http_load.py").read_text()
+
 
 def run(*command, ok=True, **options):
     result = subprocess.run(
@@ -55,7 +57,11 @@ class Project:
         self.name = unique_name()
         self._file = file
         # Port 0 lets the engine choose, so that runs do not collide.
-        self._variables = {"TRUSTVEIL_IMAGE": image, "TRUSTVEIL_PORT": "0"}
+        self._variables = {
+            "TRUSTVEIL_IMAGE": image,
+            "TRUSTVEIL_PORT": "0",
+            "TRUSTVEIL_HTTP_PORT": "0",
+        }
 
     def compose(self, *arguments, ok=True, **variables):
         place = ["-p", self.name, "-f", self._file, "--project-directory", ROOT]
@@ -92,6 +98,13 @@ class Project:
     def status(self):
         services = json.loads(self.cli("status", "--json")[0])["services"]
         return {service["name"]: service for service in services}
+
+    def published_port(self, service):
+        (binding,) = (
+            each for port in self.container(service).ports.values() for each in port or ()
+        )
+        assert binding["HostIp"] == "127.0.0.1"
+        return binding["HostPort"]
 
     def await_health(self):
         eventually(lambda: all(service["healthy"] for service in self.status().values()), 120)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.containers.engine import compose_project, execute, is_healthy, plugin, run
-from tests.support.clusters import cli, eventually, web_page
+from tests.support.clusters import cli, csv_rows, eventually, web_page
 from tests.support.environments import ROOT
 
 pytestmark = pytest.mark.containers
@@ -51,16 +51,25 @@ def test_the_operator_keeps_no_key_or_data_of_a_service(project):
     assert set(left) <= {"cluster/services/dashboard/operator.json"}
 
 
-def test_only_the_dashboard_is_published_and_only_on_loopback(project):
-    published = {
-        name: [binding for port in project.container(name).ports.values() for binding in port or ()]
-        for name in project.status()
-    }
-    (binding,) = published.pop("dashboard")
-    assert not any(published.values())
-    assert binding["HostIp"] == "127.0.0.1"
+def test_only_the_two_web_services_are_published_and_only_on_loopback(project):
+    for name in project.status().keys() - {"dashboard"}:
+        assert not any(project.container(name).ports.values())
     query = urlsplit(project.status()["dashboard"]["page"]).query
-    assert "Trustveil" in web_page(f"http://127.0.0.1:{binding['HostPort']}/?{query}")
+    dashboard, http = map(project.published_port, ("dashboard", "http"))
+    assert "Trustveil" in web_page(f"http://127.0.0.1:{dashboard}/?{query}")
+    assert "/v1/events" in web_page(f"http://127.0.0.1:{http}/v1/openapi.json")
+    options = project.engine.networks.get(f"{project.name}_published").attrs["Options"]
+    assert options["com.docker.network.bridge.enable_ip_masquerade"] == "false"
+
+
+def test_each_image_holds_only_what_its_service_runs(project):
+    def packages(service):
+        listing = "ls /opt/trustveil/lib/*/site-packages"
+        return set(execute(project.container(service), "sh", "-c", listing)[0].split())
+
+    assert not packages("peer-1") & {"pyarrow", "fastapi", "matplotlib", "jinja2", "rich"}
+    assert not packages("owner") & {"fastapi", "matplotlib", "python_calamine"}
+    assert not packages("http") & {"pyarrow", "scipy", "matplotlib"}
 
 
 def test_a_frozen_service_fails_its_health_check(project):
@@ -104,12 +113,13 @@ def test_a_named_ratings_file_is_used_and_a_second_up_keeps_the_data(
         set_up(good, ok=True)
         start()
         assert users() == 2
+        assert csv_rows(once("cli", "disclosed", "--all")) == []
         once("cli", "rate", "cy", "a", 4)
         once("maintenance", "member", "renew", "peer-1")
         eventually(lambda: b"renewed" in small.container("peer-1").logs())
 
         small.compose("down")
         assert "TRUSTVEIL_RATINGS" in set_up(good + "di;a;2\n", ok=False)
-        assert "TRUSTVEIL_OPTIONS" in set_up(good, ok=False, TRUSTVEIL_OPTIONS="--share sums")
+        assert "TRUSTVEIL_OPTIONS" in set_up(good, ok=False, TRUSTVEIL_OPTIONS="--share rows")
         start()
         assert users() == 3

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.containers.engine import execute, run, unique_name
+from tests.containers.engine import HTTP_LOAD, execute, run, unique_name
 from tests.support.clusters import cli, csv_rows, eventually
 from tests.support.files import save_ratings
 from trustveil.cluster.generated import generate_ratings
@@ -27,14 +27,14 @@ def swarm(engine):
             network.remove()
 
 
-def test_the_stack_trains_and_keeps_its_data_when_a_secret_changes(
+def test_the_stack_trains_and_serves_and_keeps_its_data_over_a_restart(
     engine, project, image, swarm, tmp_path
 ):
     folder, stack, (ratings, items) = tmp_path / "network", unique_name(), generate_ratings(300, 60)
     (tmp_path / "items.csv").write_text("\n".join(["item", *items.ids]))
     save_ratings(ratings, tmp_path / "ratings.csv").chmod(0o644)
     plan = ["--peers", 3, "--groups", 1, "--items", tmp_path / "items.csv"]
-    cli("deploy", "stack", folder, *plan, "--image", image)
+    cli("deploy", "stack", folder, *plan, "--image", image, "--image-per-role")
     names = [path.name for path in (folder / "services").iterdir()]
     owned = {"label": f"com.docker.stack.namespace={stack}"}
 
@@ -62,7 +62,7 @@ def test_the_stack_trains_and_keeps_its_data_when_a_secret_changes(
         )
         labels = [f"--label-add=trustveil.{name}=true" for name in names]
         run("docker", "node", "update", *labels, swarm)
-        eventually(lambda: len(running()) == len(names), 240)
+        eventually(lambda: len(running()) == len(names) + 1, 240)
         execute(task("peer-1"), "grep", "-rl", "PRIVATE KEY", ".", ok=False)
 
         console = engine.containers.run(
@@ -76,20 +76,26 @@ def test_the_stack_trains_and_keeps_its_data_when_a_secret_changes(
         )
         cleanup.callback(console.remove, force=True)
 
-        def operate(*arguments):
-            return execute(console, "trustveil", "-C", "network", *arguments)[0]
+        def operate(*arguments, ok=True):
+            return execute(console, "trustveil", "-C", "network", *arguments, ok=ok)[not ok]
 
         operate("import", "ratings.csv")
+        # A peer that starts from its seed cannot know that it has never spent any budget.
+        assert "restored" in operate("train", ok=False)
+        operate("confirm-restore", "--no-journal")
         operate("train")
-        answers = operate("recommend", "--all")
-        assert len(csv_rows(answers)) == 300 * 10
+        operate("credential", "shop", "--url", "http://http:8000", "--out", "shop.json")
+        asked = execute(console, "python", "-c", HTTP_LOAD, "shop.json", 1, "user-1")[0]
+        assert json.loads(asked)["items"] == 10
+        budget = operate("budget", "user-1")
 
         old = task("peer-1")
         operate("member", "renew", "peer-1")
-        cli("deploy", "stack", folder, "--image", image)
-        deploy()
+        eventually(lambda: b"renewed" in old.logs())
+        run("docker", "service", "update", "--force", "--detach", f"{stack}_peer-1")
         eventually(lambda: task("peer-1") not in (None, old), 240)
         eventually(
             lambda: all(s["healthy"] for s in json.loads(operate("status", "--json"))["services"])
         )
-        assert operate("recommend", "--all") == answers
+        assert len(csv_rows(operate("recommend", "--all"))) == 300 * 10
+        assert operate("budget", "user-1") == budget

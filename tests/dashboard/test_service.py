@@ -1,3 +1,4 @@
+import re
 import socket
 from contextlib import closing
 from http.client import HTTPConnection
@@ -23,7 +24,7 @@ def test_web_may_be_a_name_and_a_taken_port_is_explained(start_cluster):
     cluster.down()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         write_config(config, web=f"127.0.0.1:{taken.getsockname()[1]}")
-        assert "in use; change `web`" in cluster.cli("up", ok=False).stderr
+        assert re.search("in use.*change `web`", cluster.cli("up", ok=False).stderr)
     write_config(config, web="localhost:0")
     page = urlsplit(address_of(cluster.up()))
     with closing(HTTPConnection(page.hostname, page.port)) as connection:

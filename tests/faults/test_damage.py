@@ -11,6 +11,7 @@ import pytest
 import trustveil
 from tests.support.clusters import Cluster, eventually
 from tests.support.damage import DAMAGES
+from trustveil.client.routing import hashed_home
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
 from trustveil.cluster.integrity import find_faults
 from trustveil.errors import StorageFault, TrustveilError
@@ -29,7 +30,7 @@ def answers(root, service):
     with trustveil.connect(root) as client:
         if service == "owner":
             return [client.tables.read("members", recipient) for recipient in RECIPIENTS]
-        user = next(u for u in users() if client.session.router.place([u]) == [service])
+        user = next(u for u in users() if hashed_home(client.session.router.peers, u) == service)
         return [client.user(user), client.budget(user), list(client.sharing.disclosed(user))]
 
 
@@ -49,7 +50,6 @@ def used(tmp_path_factory):
         client.tables.add("members", generate_table(3000), tomllib.loads(TABLE_POLICY))
         for recipient, level in RECIPIENTS.items():
             client.tables.grant("members", recipient, level, epsilon=None if level else 2)
-        cluster.down("peer-2", "peer-3", "superpeer-1a")
         yield cluster
 
 

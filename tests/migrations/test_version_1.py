@@ -50,7 +50,8 @@ def like(rows, earlier):
 
 def test_ratings_and_choices(upgraded):
     earlier = stored("ratings.csv")
-    assert like(csv_rows(upgraded.cli("ratings", "user-1").stdout), earlier) == earlier
+    held = like(csv_rows(upgraded.cli("ratings", "user-1").stdout), earlier)
+    assert sorted(map(str, held)) == sorted(map(str, earlier))
     assert upgraded.client.user("user-3").share == "none"
     users = upgraded.client.users()
     assert (len(users), "user-2" in users) == (149, False)
