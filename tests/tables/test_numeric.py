@@ -15,11 +15,6 @@ ROWS = 20_000
 SCALES = ["rank", "linear"]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(7)
-
-
 def correlated(rng, rows=ROWS):
     a, b, c = rng.normal(size=(3, rows))
     return {"a": 1e6 + 1e5 * a, "b": 0.001 * (0.9 * a + 0.44 * b), "c": c - b}
@@ -234,3 +229,16 @@ def test_a_column_gets_the_scores_of_its_ranks(rng, rows, decimals):
     scores = normal_scores(values, np.sort(values), np.full(len(values), 0.5, np.float32))
     exact = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
     assert np.abs(scores - exact).max() < 2e-4
+
+
+@pytest.mark.rule("R10")
+@pytest.mark.parametrize("rows", [8, 30, 200, 5000])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_outlier_moves_no_released_value_far(rows, sign, rng):
+    wages = rng.integers(20_000, 90_000, rows)
+    copies = []
+    for extreme in (90_000, 5_000_000):
+        release = release_of({"pay": sign * np.append(wages, extreme)}, "numeric")
+        copies.append(matrix(noisy(release, 1, np.random.default_rng(0))))
+    assert np.abs(copies[1]).max() < 90_000
+    assert np.array_equal(*copies)

@@ -1,10 +1,20 @@
+import time
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.support.tables import LEVELS, ROLES, numeric_model, people, release_of
 from trustveil.errors import InvalidInput
+from trustveil.tables.cells import admitted
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Policy
+from trustveil.tables.manifest import manifest
+from trustveil.tables.policy import Column, Policy, Role
+from trustveil.tables.release import prepare
 
 
 def parse(**changes):
@@ -21,6 +31,12 @@ def parse(**changes):
         ({"person": "row"}, "'row' must be in .* as an identifier"),
         ({"withhold": {"consent": "no"}}, "'consent', which is not in"),
         ({"rotate": True}, 'needs `scale = "linear"`'),
+        ({"key": "age"}, "key column 'age' must be in .* as an identifier or a pseudonym"),
+        ({"together": [["diagnosis", "age"]]}, "'age', which is not a category"),
+        ({"columns": ROLES | {"income": {"role": "numeric", "bands": 5}}}, "only a quasi column"),
+        ({"columns": ROLES | {"age": {"role": "quasi", "bounds": [9, 1]}}}, "must be lower"),
+        ({"columns": ROLES | {"row": {"role": "keep", "levels": "vip"}}}, "'vip', which is not in"),
+        ({"levels": {"a": {"epsilon": 1, "k": 5}}}, "'k' would have no effect"),
         ({"sclae": "rank"}, "sclae: Extra"),
         ({"levels": {"a": {"noise": 1, "k": 5}}}, "no `replace`, .* 'diagnosis'"),
         ({"levels": {"a": LEVELS["public"] | {"noise": -1}}}, "levels.a.noise"),
@@ -104,3 +120,82 @@ def test_a_mark_that_matches_nothing_is_taken_for_a_slip():
     table, roles = {"x": [1, 2, 3], "ok": [*"YYN"]}, {"x": "numeric", "ok": "identifier"}
     with pytest.raises(InvalidInput, match="'ok' has no 'no', only 'N', 'Y'"):
         release_of(table, roles, withhold={"ok": "no"})
+
+
+def test_omitted_settings_are_those_of_the_next_more_trusted_level():
+    levels = LEVELS | {"partner": LEVELS["partner"] | {"l": 2, "t": 0.3}, "all": {"epsilon": 1}}
+    policy = parse(levels=dict(reversed(levels.items())))
+    complete = policy.complete_levels()
+    assert [(complete[name].l, complete[name].t) for name in LEVELS] == [(1, 1), (2, 0.3), (2, 0.3)]
+    assert sorted(complete, key=lambda name: complete[name].rank) == [*LEVELS, "all"]
+    assert policy.admit("it", Level(noise=0.7, k=20, replace=0.4), complete).l == 2
+    with pytest.raises(InvalidInput, match=r"its t is higher \(0.5 against 0.3"):
+        policy.admit("it", Level(noise=0.7, k=20, replace=0.4, l=2, t=0.5), complete)
+
+
+def test_a_synthetic_level_covers_only_smaller_budgets_and_shows_no_kept_or_limited_column():
+    one, two, real = Level(epsilon=1), Level(epsilon=2), Level(noise=9, k=500, replace=1)
+    assert two.covers(one) and real.covers(two)
+    assert not one.covers(two) and not two.covers(real)
+    policy = parse(columns=ROLES | {"age": {"role": "quasi", "levels": "public"}})
+    assert policy.shown(one) == ["city", "income", "weight", "diagnosis"]
+
+
+_WORDS = st.sampled_from([*ROLES, *LEVELS, *Role, "prefix", "year", "2020-01-01", "linear", ""])
+_VALUES = st.recursive(
+    _WORDS | st.booleans() | st.integers(-1, 60) | st.integers() | st.floats() | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=2),
+    max_leaves=4,
+)
+_PLACES = st.one_of(
+    st.tuples(st.sampled_from(list(Policy.model_fields))),
+    st.tuples(
+        st.just("columns"), st.sampled_from(list(ROLES)), st.sampled_from(list(Column.model_fields))
+    ),
+    st.tuples(
+        st.just("levels"), st.sampled_from(list(LEVELS)), st.sampled_from(list(Level.model_fields))
+    ),
+)
+
+
+def check_edited_policy(edits):
+    """Whatever TOML can say is refused in words, or gives copies and is stored as it was read."""
+    written = {"columns": {name: {"role": role} for name, role in ROLES.items()}}
+    written["levels"] = {name: dict(level) for name, level in LEVELS.items()}
+    for (*path, key), value in sorted(edits, key=lambda edit: -len(edit[0])):
+        reduce(dict.get, path, written)[key] = value
+    with suppress(InvalidInput):
+        policy = Policy.parse(written, "policy.toml")
+        assert Policy.model_validate_json(policy.model_dump_json(exclude_unset=True)) == policy
+        release = prepare(
+            admitted(people(0, 60), policy, True), policy, {}, np.random.default_rng(0)
+        )
+        for level in policy.complete_levels().values():
+            if not level.synthetic:
+                copy = release.copy(level, np.random.default_rng(0))
+                assert len(copy) == manifest("t", release, "x", level).rows
+
+
+_EDITS = st.lists(st.tuples(_PLACES, _VALUES | st.tuples(_VALUES, _VALUES)), min_size=1, max_size=2)
+
+
+@settings(
+    max_examples=150,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(_EDITS)
+def test_an_edited_policy_works_or_is_refused_in_words(edits):
+    check_edited_policy(edits)
+
+
+@pytest.mark.slow
+def test_policies_are_fuzzed_for_a_minute():
+    fuzz = settings(
+        max_examples=500, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+    end = time.monotonic() + 60
+    while time.monotonic() < end:
+        fuzz(given(_EDITS)(lambda edits: check_edited_policy(edits)))()

@@ -1,14 +1,28 @@
 """Seeded properties of whole releases: random tables, and random levels made in random order."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
 
 from tests.support.ladders import fewest_people
-from tests.support.tables import QUASI, ROLES, appended, matrix, people, release_of, smallest_class
+from tests.support.tables import (
+    LEVELS,
+    QUASI,
+    ROLES,
+    appended,
+    matrix,
+    people,
+    release_of,
+    smallest_class,
+)
 from trustveil.tables.findings import batch_notes
 from trustveil.tables.levels import Level
+from trustveil.tables.mechanisms import MECHANISMS, Mechanism
+from trustveil.tables.policy import Role
 from trustveil.wire import table_streams
 
 SEEDS = range(8)
@@ -22,7 +36,7 @@ def scenario(seed):
     release = release_of(table, seed=seed, scale=scale, method=method)
     settings = rng.uniform(0.05, 4, 5), rng.integers(2, 140, 5), rng.uniform(0.05, 0.95, 5)
     ordered = zip(*(np.sort(values).tolist() for values in settings), strict=True)
-    levels = [Level(noise=noise, k=k, replace=replace) for noise, k, replace in ordered]
+    levels = [Level(noise=noise, k=k, replace=rate) for noise, k, rate in ordered]
     copies = {at: release.copy(levels[at], rng) for at in rng.permutation(5)}
     return table, release, levels, [copies[at] for at in range(5)], rng
 
@@ -100,3 +114,64 @@ def test_appended_flags_may_be_spelled_in_another_case(flags):
     release = release_of({"smoker": flags * 5}, "category")
     grown = appended(release, pa.table({"smoker": ["FALSE"] * 3}), np.random.default_rng(0))
     assert grown.truth()["smoker"][10:].to_pylist() == [flags[1]] * 3
+
+
+@pytest.mark.rule("R10")
+def test_a_column_is_kept_to_the_levels_named_and_those_more_trusted(rng):
+    roles = ROLES | {"name": {"role": "pseudonym", "levels": ["trusted"]}}
+    roles |= {"city": {"role": "quasi", "levels": ["partner"]}}
+    release = release_of(people(0), roles, levels=LEVELS)
+    for noise, k, lacking in ((0.1, 2, []), (0.4, 7, ["name"]), (0.6, 10, ["name", "city"])):
+        copy = release.copy(Level(noise=noise, k=k, replace=noise / 2), rng)
+        assert copy.column_names == [name for name in ROLES if name not in lacking]
+
+
+@pytest.mark.rule("R20")
+@pytest.mark.parametrize("seed", range(4))
+def test_blanking_leaves_nothing_of_a_row_and_changes_no_other_class(seed):
+    _, release, levels, copies, rng = scenario(seed)
+    batch = release.batches[0]
+    erased = rng.random(len(batch)) < 0.01
+    later = replace(release, batches=(release.blanked(batch, erased),))
+    for level, copy in zip(levels, copies, strict=True):
+        classes = release.classes(batch, level)
+        others = pa.array(~np.isin(classes, classes[erased]))
+        assert later.copy(level, rng).filter(others).to_pydict() == copy.filter(others).to_pydict()
+    incomes = release.truth()["income"].to_numpy()[erased]
+    assert not np.isin(incomes, later.truth()["income"]).any()
+    noises = (each.batches[0].draws["noise", levels[0].noise] for each in (release, later))
+    assert not (next(noises)[erased] == next(noises)[erased]).any()
+
+
+@pytest.mark.rule("R20")
+@pytest.mark.parametrize("everyone", [False, True])
+def test_a_value_that_only_erased_rows_had_is_in_no_stored_byte(everyone, rng):
+    table = people(0).to_pydict()
+    table["city"][0], table["diagnosis"][0] = "Hell", "bitten by a swan"
+    release = release_of(table)
+    batch = release.batches[0]
+    blanked = release.blanked(batch, (np.array(batch.truth["row"]) == 0) | everyone)
+    for each, is_there in ((batch, True), (blanked, False)):
+        stored = pickle.dumps(each.parts)
+        assert (b"Hell" in stored) == (b"swan" in stored) == is_there
+    later = appended(replace(release, batches=(blanked,)), people(1), rng)
+    incomes = later.copy(Level(noise=1, k=5, replace=0.1, l=2), rng)["income"][400:].to_numpy()
+    assert np.median(incomes) == pytest.approx(np.exp(10), rel=0.2)
+
+
+def test_a_role_s_mechanism_is_all_that_a_release_needs_to_know_of_it(monkeypatch, rng):
+    class Shifted(Mechanism):
+        ROW_AXES = {"shift": 0}  # noqa: RUF012
+
+        def draws(self, batch, level):
+            return {("shift", 1): lambda rng: rng.integers(1, 9, len(batch))}
+
+        def reader(self, batch, level):
+            shifted = pa.array(batch.truth["row"].to_numpy() + batch.draws["shift", 1])
+            return lambda rows: {"row": shifted[rows]}
+
+    monkeypatch.setitem(MECHANISMS, Role.KEEP, Shifted)
+    release = appended(release_of(people(0)), people(1), rng)
+    copy = release.copy(Level(), rng)
+    assert (matrix(copy, ["row"]) > matrix(release.truth(), ["row"])).all()
+    assert release.copy(Level(), rng).equals(copy)

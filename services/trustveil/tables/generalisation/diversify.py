@@ -44,7 +44,7 @@ def diversify(
     for rung in (k for k in sorted(ladder.rungs) if k > demand.rung):
         if merging.needs.any():
             merging.within(group(joint_keys((limits, ladder.classes(rung)), len(start)))[0])
-    merging.within(limits)
+    merging.within(limits, is_last_resort=True)
     class_of_row = merging.classes[ladder.profile_of_row]
     failing = ~sensitive.meets(class_of_row, demand)
     failing[class_of_row[sensitive.erased]] = False
@@ -86,11 +86,11 @@ class _Merging:
         low, high = ladder.profiles.extents(classes)
         return cls(ladder, sensitive, demand, classes, counts, sizes, low, high, needs)
 
-    def within(self, limits: Ints) -> None:
-        """Merge inside each of these groups of profiles that passes as a whole."""
+    def within(self, limits: Ints, is_last_resort: bool = False) -> None:
+        """Merge inside each of these groups of profiles that passes as a whole, or must."""
         enclosing = np.zeros_like(self.sizes)
         enclosing[self.classes] = limits
-        passes = self._shortfall(_summed(self.counts, enclosing)) == 0
+        passes = (self._shortfall(_summed(self.counts, enclosing)) == 0) | is_last_resort
         while True:
             needy = np.bincount(enclosing, self.needs) > 0
             active = np.flatnonzero((needy & passes & (np.bincount(enclosing) > 1))[enclosing])
