@@ -14,6 +14,7 @@ from trustveil.formats.writing import write_table
 from trustveil.lab import multilevel
 from trustveil.lab.multilevel import experiments
 from trustveil.lab.multilevel.data import choose
+from trustveil.lab.multilevel.decision_tree import classify
 from trustveil.privacy import nested_noise
 
 
@@ -109,3 +110,11 @@ def test_shillers_csv_and_workbook_give_the_same_months(data_dir):
     assert text.values == pytest.approx(book.values, rel=0.01)
     assert text.values.min() > 0 and text.is_shillers and book.is_shillers
     assert text.flat_at_first == ["Dividend", "Earnings"]
+
+
+def test_the_tree_finds_a_box_and_no_more_than_its_depth_allows():
+    known, asked = np.random.default_rng(0).random((2, 2000, 3))
+    inside, wanted = ((rows[:, 0] > 0.3) & (rows[:, 2] < 0.6) for rows in (known, asked))
+    assert np.mean(classify(known, inside, asked, 2) == wanted) > 0.99
+    assert np.mean(classify(known, inside, asked, 1) == wanted) < 0.85
+    assert classify(np.zeros((3, 1)), np.array([True, True, False]), asked[:, :1], 5).all()

@@ -7,10 +7,10 @@ from enum import StrEnum
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeClassifier
 
 from trustveil.common.progress import Progress
 from trustveil.lab.multilevel.data import Data
+from trustveil.lab.multilevel.decision_tree import classify
 from trustveil.privacy import nested_noise
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.numbers import Numbers, doubles, linear_errors, reconstruct
@@ -140,13 +140,10 @@ def _attack(owner: _Owner, rng: np.random.Generator) -> list[dict[Method, Double
 def _train(owner: _Owner, rng: np.random.Generator) -> tuple[dict[Method, Doubles], Doubles]:
     """Every method gets the same split, so that their difference is that of the noise alone."""
     tested = rng.permutation(len(owner.labels)) < TESTED_SHARE * len(owner.labels)
-    # The tree works in single precision, which large or offset numbers would not survive.
-    centre, unit = owner.values.mean(axis=0), owner.values.std(axis=0)
 
     def scores(copy: Doubles) -> Doubles:
-        tree = DecisionTreeClassifier(max_depth=TREE_DEPTH, random_state=0)
-        tree.fit((copy[~tested] - centre) / unit, owner.labels[~tested])
-        return metrics(tree.predict((owner.values[tested] - centre) / unit), owner.labels[tested])
+        said = classify(copy[~tested], owner.labels[~tested], owner.values[tested], TREE_DEPTH)
+        return metrics(said, owner.labels[tested])
 
     found = {method: np.array([scores(copy) for copy in owner.copies(method)]) for method in USEFUL}
     return found, scores(owner.values)
