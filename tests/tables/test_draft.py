@@ -5,12 +5,20 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from tests.support.files import EXPORTS
 from tests.support.tables import people
+from trustveil.client.table_files import draft_policy, load_policy, load_rows
+from trustveil.formats.options import AS_FOUND
 from trustveil.tables.cells import admitted
-from trustveil.tables.draft import draft, guess
+from trustveil.tables.drafting.draft import draft
+from trustveil.tables.drafting.names import ColumnName
+from trustveil.tables.drafting.roles import guess
+from trustveil.tables.drafting.values import ColumnValues
 from trustveil.tables.findings import upload_notes
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import prepare
+
+pytestmark = pytest.mark.rule("R10")
 
 RNG = np.random.default_rng(0)
 AMOUNTS = RNG.normal(500, 100, 60).round(2)
@@ -31,7 +39,24 @@ WORDS = ["red", "green", "blue"] * 20
         ("seen", [date(2020, 1, 1 + row % 28) for row in range(60)], "quasi"),
         ("patient_age", RNG.integers(18, 90, 60), "quasi"),
         ("country_name", WORDS, "quasi"),
-        ("colour", WORDS, "quasi"),
+        ("colour", WORDS, "category"),
+        ("hiv_status", WORDS, "category"),
+        ("SexOrientation", WORDS, "category"),
+        ("SexAge", RNG.integers(14, 40, 60), "numeric"),
+        ("REASONCODE", [44054006, 10509002, 195662009] * 20, "category"),
+        ("v7", RNG.choice([38, 250.01, 276, 414, 428, 486, 715, 786], 60), "category"),
+        ("dx1", RNG.choice(["V57", "428", "250", "276", "414", "486", "715"], 60), "category"),
+        ("num_diagnoses", RNG.integers(0, 16, 60), "numeric"),
+        ("SDMVSTRA", RNG.integers(75, 90, 60), "category"),
+        ("county_id", RNG.integers(1, 20, 60), "quasi"),
+        ("SERIAL", np.arange(60) // 3 * 7, "identifier"),
+        ("hhid", np.arange(60) // 3 * 7, "identifier"),
+        ("v1", np.arange(60) // 3, "identifier"),
+        ("WTMEC2YR", AMOUNTS, "weight"),
+        ("PERWT", AMOUNTS.round(), "weight"),
+        ("weight", AMOUNTS / 7, "numeric"),
+        ("bonus", [0] * 59 + [73_500], "numeric"),
+        ("birth_date", [1021990, 3041985, 11121970] * 20, "identifier"),
         ("diagnosis", WORDS, "category"),
         ("smoker", [0, 1] * 30, "category"),
         ("paid", AMOUNTS, "numeric"),
@@ -40,11 +65,54 @@ WORDS = ["red", "green", "blue"] * 20
     ],
 )
 def test_roles(name, cells, role):
-    assert guess(name, pa.array(cells)).role == role
+    assert guess(ColumnName(name), ColumnValues(pa.array(cells))).role == role
 
 
-def test_postal_codes_get_a_prefix_hierarchy():
-    assert guess("ZIP code", pa.array(["02139"] * 9)).hierarchy == "prefix"
+def drafted(name):
+    """The unedited draft for an export, and the rows as they would be sent."""
+    policy, _ = load_policy(tomllib.loads(draft_policy(EXPORTS / name)))
+    return policy, load_rows(EXPORTS / name, policy, AS_FOUND)
+
+
+def test_digit_dates_are_dates():
+    policy, rows = drafted("dates_as_digits.csv")
+    assert policy.named("quasi") == ["sex", "admitted", "birth_date"]
+    assert list(rows.to_pylist()[0].values())[1:3] == [date(2019, 4, 9), date(1988, 8, 9)]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "role", "highest", "empty"),
+    [
+        ("refused_codes.csv", "drinks_per_day", "numeric", 9, 25),
+        ("survey.sav", "drinks_per_day", "numeric", 9, None),
+        ("age_top_coded.csv", "age", "quasi", 90, 0),
+        ("censored_labs.csv", "cea", "numeric", 1500, 0),
+        ("stata_missing.csv", "income", "numeric", 89_930, 10),
+    ],
+)
+def test_limits_and_missing_codes_are_understood(name, column, role, highest, empty):
+    policy, rows = drafted(name)
+    cells = admitted(rows, policy, True)[column]
+    assert policy.columns[column].role == role
+    assert max(cells.drop_null().to_pylist()) == highest
+    assert empty in (None, cells.null_count)
+
+
+def test_a_draft_has_a_key_and_nothing_that_shows_more_than_it_must():
+    policy, _ = drafted("synthea_patients.csv")
+    assert (policy.key, policy.person, policy.columns["ZIP"].hierarchy) == ("Id", None, "prefix")
+    assert {"SSN", "DRIVERS", "FIRST", "MAIDEN", "LAT", "FIPS"} < set(policy.named("identifier"))
+    assert policy.levels["public"].epsilon == 1
+    assert not policy.named("pseudonym") + policy.named("keep")
+    assert not any(column.values or column.bounds for column in policy.columns.values())
+
+
+@pytest.mark.parametrize("header", ["record_id", "hh", "v1"])
+def test_an_id_with_details_on_its_first_row_only_is_the_person(header):
+    _, rows = drafted("redcap_repeating.csv")
+    rows = rows.set_column(0, header, rows[0].cast(pa.int64()))
+    policy = tomllib.loads(draft(rows, {}, {}))
+    assert policy["person"] == policy["key"] == header
 
 
 @pytest.mark.parametrize("rows", [3, 12, 60, 600])
@@ -57,19 +125,15 @@ def test_a_draft_works_unedited_and_quotes_no_cell(rows):
     assert "Oslo" not in text and "person-" not in text
     rng = np.random.default_rng(0)
     release = prepare(admitted(table, policy, True), policy, {}, rng)
-    assert [len(release.copy(lv, rng)) for lv in policy.complete_levels().values()] == [rows] * 3
+    real = [level for level in policy.complete_levels().values() if not level.synthetic]
+    assert [len(release.copy(level, rng)) for level in real] == [rows] * 2
 
 
-@pytest.mark.parametrize("count", [60, 50_000])
-def test_numbers_whose_gaps_give_a_diagnosis_away_are_left_out(count):
-    rows = range(count)
-    table = {
-        "diagnosis": ["cancer" if row < 10 else ("flu", "gout")[row % 2] for row in rows],
-        "tumour_mm": [row + 0.5 if row < 10 else None for row in rows],
-        "weight": [row + 50.5 if row % 7 else None for row in rows],
-    }
-    columns = tomllib.loads(draft(pa.table(table), {}, {}))["columns"]
-    assert [column["role"] for column in columns.values()] == ["category", "identifier", "numeric"]
+def test_a_number_that_repeats_a_category_is_left_out():
+    table = {"band": ["low", "high", "mid"] * 20, "income": [2500, 87_500, 30_000] * 20}
+    assert (
+        tomllib.loads(draft(pa.table(table), {}, {}))["columns"]["income"]["role"] == "identifier"
+    )
 
 
 @pytest.mark.parametrize("header", ["name", "account_id", "pid", "姓名"])
@@ -82,7 +146,7 @@ def test_a_column_that_repeats_with_a_birth_date_is_the_person(header):
         "ward": [f"ward {row % 9}" for row in range(720)],
     }
     policy = Policy.parse(tomllib.loads(draft(table := pa.table(visits), {}, {})), "draft")
-    assert policy.person == header and policy.named("quasi") == ["birth_date", "ward"]
+    assert policy.person == header and policy.named("quasi") == ["birth_date"]
     assert not list(upload_notes(table, policy))
     (note,) = upload_notes(table, policy.model_copy(update={"person": None}))
     assert header in note

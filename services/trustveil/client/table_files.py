@@ -25,10 +25,10 @@ class _FileSection(Validated):
 
 def draft_policy(path: Path, options: ReadOptions = AS_FOUND) -> str:
     """A policy for the file, to check and edit. It records `options`, so `add` needs none."""
-    from trustveil.tables.draft import draft
+    from trustveil.tables.drafting.draft import draft
 
     table = read_table(path, options)
-    return draft(table, _hierarchies_beside(path, table), _given(options))
+    return draft(table, _hierarchies_beside(path, table, options), _given(options))
 
 
 def load_policy(source: Path | Mapping[str, Any]) -> tuple[Policy, dict[str, list[list[str]]]]:
@@ -46,7 +46,7 @@ def load_policy(source: Path | Mapping[str, Any]) -> tuple[Policy, dict[str, lis
                     f"the hierarchy of the column {name!r} should be at {path}, which is not a "
                     "file; its path is relative to the policy"
                 )
-            grids[name] = read_hierarchy(path)
+            grids[name] = read_hierarchy(path, _recorded(policy, only=["encoding"]))
     return policy, grids
 
 
@@ -75,16 +75,23 @@ def _read(
     path: Path, policy: Policy, options: ReadOptions, text_columns: Collection[str] | None
 ) -> pa.Table:
     # A layout is true of one file only: skipping a footer that is not there would lose a row.
-    recorded = {k: v for k, v in policy.file.items() if text_columns is None or k not in LAYOUT}
-    options = replace(_FileSection.parse({"file": recorded}, "the policy").file, **_given(options))
+    lasting = [key for key in policy.file if text_columns is None or key not in LAYOUT]
+    options = replace(_recorded(policy, only=lasting), **_given(options))
     numbers, text = [], list(text_columns or ())
     for name, column in policy.columns.items():
-        if column.role == Role.NUMERIC:
+        if column.role.reads == "number" or column.censored:
             numbers.append(name)
-        elif column.role != Role.QUASI or column.hierarchy is not None:
+        elif column.role.reads == "text" or column.hierarchy is not None:
             text.append(name)
-    missing = {name: list(map(str, column.missing)) for name, column in policy.columns.items()}
-    table = read_table(path, options, numbers, text, missing)
+    table = read_table(
+        path,
+        options,
+        numbers,
+        text,
+        missing={name: list(map(str, column.missing)) for name, column in policy.columns.items()},
+        date_formats={n: c.date_format for n, c in policy.columns.items() if c.date_format},
+        censored=[name for name, column in policy.columns.items() if column.censored],
+    )
     if path.suffix.lower() == ".parquet":
         return table
     as_written = {*policy.named(Role.CATEGORY), *policy.named(Role.KEEP)} - {*(text_columns or ())}
@@ -93,6 +100,11 @@ def _read(
             cells = settled(whole(table, field.name))
             table = table.set_column(at, field.name, pa.chunked_array([cells]))
     return table
+
+
+def _recorded(policy: Policy, only: Collection[str]) -> ReadOptions:
+    recorded = {key: value for key, value in policy.file.items() if key in only}
+    return _FileSection.parse({"file": recorded}, "the policy").file
 
 
 def _policy_names(names: Sequence[str], policy: Policy) -> list[str]:
@@ -109,7 +121,7 @@ def _given(options: ReadOptions) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value != getattr(AS_FOUND, key)}
 
 
-def _hierarchies_beside(path: Path, table: pa.Table) -> dict[str, str]:
+def _hierarchies_beside(path: Path, table: pa.Table, options: ReadOptions) -> dict[str, str]:
     """Files named as ARX names them, NAME_hierarchy_COLUMN.csv, that list the column's values."""
     prefix = f"{path.stem}_hierarchy_"
     found = {
@@ -119,10 +131,12 @@ def _hierarchies_beside(path: Path, table: pa.Table) -> dict[str, str]:
     return {
         name: str(file)
         for name, file in found.items()
-        if name in table.column_names and _lists_all(file, whole(table, name))
+        if name in table.column_names and _lists_all(file, whole(table, name), options.encoding)
     }
 
 
-def _lists_all(file: Path, cells: Cells) -> bool:
+def _lists_all(file: Path, cells: Cells, encoding: str | None) -> bool:
     values = distinct(cells).drop_null().cast(pa.string()).to_pylist()
-    return {row[0] for row in read_hierarchy(file)}.issuperset(values)
+    return {row[0] for row in read_hierarchy(file, ReadOptions(encoding=encoding))}.issuperset(
+        values
+    )

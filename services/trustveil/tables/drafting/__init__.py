@@ -1,0 +1,1 @@
+"""A first policy for a table, guessed from its columns' names and values."""
