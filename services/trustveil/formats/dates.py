@@ -28,6 +28,7 @@ _SHORT_YEAR = rf"\d\d?(/\d\d?/|[- ]{_MONTH}[- ])\d\d|\d\d[-.]\d\d[-.]\d\d"
 _DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
 _DIGIT_DATE = r"(19|20)\d\d[01]\d[0-3]\d"
 _LATEST_SECOND = 1e11
+_DAYS_BEFORE_1970 = 25_569
 
 
 def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
@@ -48,6 +49,8 @@ def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
         grid.refuse(pc.invert(matches(text, _DATE)), at, "is not a date or time", "read-time")
     seconds = as_floats(grid, at, options)
     seconds = np.where(seconds > 0, seconds, np.nan)  # Exports write 0 for an unknown time.
+    if not ((seconds < 20_000) | (seconds > 80_000)).any():  # A spreadsheet's days, 1954 to 2119.
+        seconds = (seconds - _DAYS_BEFORE_1970) * 86_400
     for _ in ("ms", "us", "ns"):
         seconds[seconds > _LATEST_SECOND] /= 1000
     return None if np.isnan(seconds).all() else seconds

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.interactions import Pairs as Pairs
@@ -70,16 +72,17 @@ def _read_long(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings
     grid.refuse(faulty, at["rating"], cause, remedy)
     users, items, user_index, item_index = rows.ids()
     pairs = user_index.astype(np.int64) * len(items) + item_index
-    repeats = int((np.diff(np.sort(pairs)) == 0).sum())
+    ordered = np.sort(pairs)
+    repeats = ordered[1:][np.diff(ordered) == 0]
     try:
         times = as_seconds(grid, at["time"], options) if "time" in at else None
     except InvalidInput:
-        if repeats or options.time_column:
+        if len(repeats) or options.time_column:
             raise
         times = None  # No rating depends on them.
     if times is None:
         rows.at.pop("time", None)
-    kept = _latest(pairs, times) if repeats else slice(None)
+    kept = _latest(pairs, repeats, times) if len(repeats) else slice(None)
     return Ratings(
         users,
         items,
@@ -88,14 +91,18 @@ def _read_long(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings
         values[kept].astype(np.float32),
         scale or _spanned(values),
         None if times is None else whole_seconds(times[kept]),
-        summary=rows.summary({"replaced by a later rating of the same item": repeats}),
+        summary=rows.summary({"replaced by a later rating of the same item": len(repeats)}),
     )
 
 
-def _latest(pairs: Ints, times: Floats | None) -> Ints:
+def _latest(pairs: Ints, repeats: Ints, times: Floats | None) -> Bools:
     """The row of each pair that has the latest time or, among equal times, comes last."""
-    order = np.lexsort([pairs] if times is None else [np.nan_to_num(times, nan=-np.inf), pairs])
-    return np.sort(order[np.append(np.diff(pairs[order]) != 0, True)])
+    kept = ~np.asarray(pc.is_in(pa.array(pairs), pa.array(repeats)))
+    rows = np.flatnonzero(~kept)
+    by_time = [] if times is None else [np.nan_to_num(times[rows], nan=-np.inf)]
+    rows = rows[np.lexsort([*by_time, pairs[rows]])]
+    kept[rows[np.append(np.diff(pairs[rows]) != 0, True)]] = True
+    return kept
 
 
 def _read_counted(grid: Grid, options: ReadOptions, scale: Scale | None) -> Ratings | None:

@@ -77,12 +77,12 @@ def _read_format(path: Path, options: ReadOptions, expected: Expectation) -> Gri
         from trustveil.formats.workbooks import read_workbook
 
         return read_workbook(content, path, options, expected)
-    stata = ".dta" in (suffix.lower() for suffix in path.suffixes)
-    if stata or content.startswith((b"$FL2", b"$FL3")):
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if (stata := ".dta" in suffixes) or content.startswith((b"$FL2", b"$FL3")):
         return read_labelled(content, path, options.encoding, stata)
     text = decode(content, path, options.encoding, "read-encoding")
     del content
-    if _JSON.match(text):
+    if suffixes & {".jsonl", ".ndjson"} or _JSON.match(text):
         return read_json(text, path)
     return read_delimited(text, path, options, expected)
 

@@ -50,6 +50,26 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """Shares of the same bins: the true ones, and those of other versions by name."""
+
+    title: str
+    bins: Sequence[str]
+    true: Sequence[float]
+    others: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Many small bar charts. They are drawn in HTML, which is far quicker than a Chart."""
+
+    distributions: Sequence[Distribution]
+
+
+Block: TypeAlias = str | Table | Chart | Gallery
+
+
+@dataclass(frozen=True)
 class Claim:
     """What a paper says, beside what was measured."""
 
@@ -65,7 +85,7 @@ def verdict(*parts_hold: bool) -> Verdict:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | Table | Chart]
+    blocks: Sequence[Block]
     """Paragraphs, tables and charts, in order."""
 
 
@@ -77,6 +97,8 @@ class Report:
     facts: Mapping[str, str]
     """What was run, and on what."""
     sections: Sequence[Section]
+    notice: str = ""
+    """A warning above all else, and at the foot."""
     claims: Sequence[Claim] = ()
     figures: Mapping[str, Any] = field(default_factory=dict)
     """The results under lasting names, for programs that read the JSON twin."""

@@ -12,17 +12,21 @@ import jinja2
 import numpy as np
 
 from trustveil.formats.writing import writing
-from trustveil.reports.content import Cell, Chart, Panel, Report, Table
+from trustveil.reports.content import Cell, Chart, Gallery, Panel, Report, Table
 
 
 def write_report(report: Report, path: Path) -> Path:
     """Write the page, and beside it the JSON twin, whose path is returned."""
     twin = path.with_suffix(".json")
-    contents = {path: _page(report), twin: json.dumps(json_ready(asdict(report)), indent=1) + "\n"}
-    for destination, text in contents.items():
-        with writing(destination) as stream:
-            stream.write(text.encode())
+    write_page(report, path)
+    with writing(twin) as stream:
+        stream.write(f"{json.dumps(json_ready(asdict(report)), indent=1)}\n".encode())
     return twin
+
+
+def write_page(report: Report, path: Path) -> None:
+    with writing(path) as stream:
+        stream.write(_page(report).encode())
 
 
 def json_ready(value: Any) -> Any:
@@ -46,6 +50,7 @@ def _page(report: Report) -> str:
     )
     environment.filters |= {"image": _image, "shown": _shown, "numbers": _numbers}
     environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["gallery"] = lambda block: isinstance(block, Gallery)
     return environment.get_template("page.html").render(report=report)
 
 

@@ -37,9 +37,9 @@ def joined(columns: Iterable[Codes], rows: int) -> Codes:
     return coded(pa.array(key))
 
 
-def smallest_class(classes: Codes, people: Codes | None) -> int:
+def class_sizes(classes: Codes, people: Codes | None) -> Codes:
     """In people, or in rows where each row is a person."""
     if people is not None:
         count = int(people.max()) + 1
         classes = np.asarray(pa.array(classes * count + people).unique()) // count
-    return int(np.bincount(classes).min())
+    return np.bincount(classes)

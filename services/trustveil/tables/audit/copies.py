@@ -11,7 +11,7 @@ import pyarrow as pa
 from trustveil.common.progress import Progress, no_progress
 from trustveil.tables.audit import notes
 from trustveil.tables.audit.attacks import Attacks
-from trustveil.tables.audit.classes import classes_of, coded, joined, smallest_class
+from trustveil.tables.audit.classes import class_sizes, classes_of, coded, joined
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.results import POOLED, AuditRow, ColumnFigures, TableAudit
 from trustveil.tables.cells import whole
@@ -66,9 +66,11 @@ def audit_copies(
         rows.append(
             AuditRow(
                 level=POOLED if pooled else copy.name,
-                smallest_class=smallest_class(classes, persons) if named[Role.QUASI] else None,
+                smallest_class=int(class_sizes(classes, persons).min())
+                if named[Role.QUASI]
+                else None,
                 smallest_class_with_kept=(
-                    None if with_kept is None else smallest_class(with_kept, persons)
+                    None if with_kept is None else int(class_sizes(with_kept, persons).min())
                 ),
                 loss=copy.loss if named[Role.QUASI] else None,
                 promised_error=copy.noise / (1 + copy.noise) if attacks.numeric else None,

@@ -27,6 +27,7 @@ _FIGURES = {
     "informed_error": "Error of one who reads every column",
     "guessed": "Share of categories guessed right",
     "independent_guessed": "  had the draws been independent",
+    "guessed_without_copy": "  with no copy at all",
 }
 
 
@@ -88,7 +89,10 @@ class TableAudit:
         return pa.table([described, *levels], ["figure", *(row.level for row in self.rows)])
 
     def _figures(self) -> dict[str, list[float]]:
-        found = {figure: [getattr(row, figure) for row in self.rows] for figure in _FIGURES}
+        rows = [
+            vars(row) | {"guessed_without_copy": self.guessed_without_copy} for row in self.rows
+        ]
+        found = {figure: [row[figure] for row in rows] for figure in _FIGURES}
         return {
             figure: [round(value, _DIGITS) for value in values]
             for figure, values in found.items()
