@@ -136,6 +136,15 @@ def test_a_number_that_repeats_a_category_is_left_out():
     )
 
 
+def test_a_category_that_follows_from_a_quasi_column_is_left_out():
+    ages = np.arange(600) % 60 + 20
+    table = pa.table(
+        {"age": ages, "v2": [f"{age // 10}0s" for age in ages], "v3": RNG.choice(WORDS, 600)}
+    )
+    roles = [column["role"] for column in tomllib.loads(draft(table, {}, {}))["columns"].values()]
+    assert roles == ["quasi", "identifier", "category"]
+
+
 @pytest.mark.parametrize("header", ["name", "account_id", "pid", "姓名"])
 def test_a_column_that_repeats_with_a_birth_date_is_the_person(header):
     who = np.random.default_rng(0).integers(60, size=720)

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.arrays.interactions import Interactions
-from trustveil.arrays.interactions import Pairs as Pairs
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.errors import InvalidInput
 from trustveil.formats.columns import MOST_UNNAMED_COLUMNS, index_ids, locate, named
@@ -18,7 +17,6 @@ from trustveil.formats.grid import Grid
 from trustveil.formats.numerals import as_floats, starts_with_numbers
 from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.formats.pairs import FilePairs, PairRows, read_interactions
-from trustveil.formats.pairs import read_pairs as read_pairs
 from trustveil.formats.summary import ReadSummary
 
 _LARGEST_LIKELY_RATING = 100

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from trustveil.tables.policy import Role
 
 _REAL_LEVELS = {"trusted": (0.25, 5, 0.1), "partner": (0.5, 10, 0.25)}
 _FEWEST_PEOPLE = 10
+_ROWS_COMPARED = 50_000
 _HEAD = """\
 # These roles are guesses, each with its reason. In doubt, a column is treated as sensitive.
 #   identifier  never released
@@ -53,7 +55,7 @@ def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, ob
     columns = on_all_cores(drafted, table.column_names)
     person = _person(table, columns)
     _leave_out_finer_forms(columns)
-    _leave_out_numeric_twins(columns)
+    _leave_out_derived(columns)
     key = _key(columns) or person
     lines = [_HEAD]
     if key:
@@ -144,17 +146,36 @@ def _leave_out_finer_forms(columns: list[_DraftedColumn]) -> None:
             column.leave_out("another column gives the place")
         elif aged and column.name.is_lifelong and column.name.has("months"):
             column.leave_out("another column gives the age")
+        elif column.name.is_description and any(
+            other.name.words == column.name.words
+            and column.values.filled < 0.9 * other.values.filled
+            for other in quasi
+        ):
+            column.leave_out("another column gives the same for more rows")
 
 
-def _leave_out_numeric_twins(columns: list[_DraftedColumn]) -> None:
-    """A band's midpoint, noised by itself, would show whether the band had been replaced."""
-    categories = [column for column in columns if column.guess.role == Role.CATEGORY]
-    for number in (column for column in columns if column.guess.role == Role.NUMERIC):
-        for twin in (one for one in categories if one.values.distinct == number.values.distinct):
-            pairs = pa.table([number.values.cells, twin.values.cells], ["number", "twin"])
-            combinations = len(pairs.group_by(pairs.column_names).aggregate([]))
-            if combinations == len(twin.values.cells.unique()):
-                number.leave_out(f"it says the same as {twin.name.text!r}")
+def _leave_out_derived(columns: list[_DraftedColumn]) -> None:
+    """A column that restates another, and is disguised apart from it, would undo its disguise."""
+    quasi, categories, numbers = (
+        [column for column in columns if column.guess.role == role]
+        for role in (Role.QUASI, Role.CATEGORY, Role.NUMERIC)
+    )
+    for number, category in product(numbers, categories):
+        if number.values.distinct == category.values.distinct and _determines(category, number):
+            number.leave_out(f"it says the same as {category.name.text!r}")
+    for category, known in product(categories, quasi):
+        varied = category.values.distinct > 1 and category.values.counts.min() > 4
+        if varied and not category.name.is_sensitive and _determines(known, category):
+            category.leave_out(f"it follows from {known.name.text!r}")
+
+
+def _determines(one: _DraftedColumn, other: _DraftedColumn) -> bool:
+    step = len(one.values.cells) // _ROWS_COMPARED + 1
+    pairs = pa.table([each.values.cells[::step] for each in (one, other)], ["one", "other"])
+    values = len(pairs["one"].unique())
+    return values <= len(pairs) / 5 and values == len(
+        pairs.group_by(["one", "other"]).aggregate([])
+    )
 
 
 def _key(columns: list[_DraftedColumn]) -> _DraftedColumn | None:

@@ -147,6 +147,8 @@ class _Trial:
         outsiders = np.flatnonzero(self._people >= self.members)
         groups = (Group.of(each, self._people[each], rng) for each in (rows, outsiders))
         attacker = Attacker(matcher, next(groups), next(groups), rng)
+        if not level.synthetic:
+            attacker.calibrate(names)
         quasi = [name for name in policy.named(Role.QUASI) if name in names]
         return LevelAttacks(
             attacker.singling_out(names),

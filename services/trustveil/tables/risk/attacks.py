@@ -7,6 +7,7 @@ which a copy is meant to show. Only the excess is something learned about a pers
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -83,25 +84,34 @@ class Attacker:
             return None, {}
         # The columns' guesses are about the same people, so they count as one try for each person.
         means = (
-            Share.of(np.mean([hits[name].mean() for name in tried]) * tries, tries)
+            Share.of(fmean(hits[name].mean() for name in tried) * tries, tries)
             for hits in (members, control)
             for tries in [max(len(hits[name]) for name in tried)]
         )
         return AttackResult.of(*means), {n: _result(members[n], control[n]) for n in tried}
 
+    def calibrate(self, names: Sequence[str]) -> None:
+        """Take the setting that finds most rows, in a copy that has the members' own rows."""
+
+        def found(least_spread: float) -> float:
+            self._matcher.least_spread = least_spread
+            return self._found(names).value
+
+        self._matcher.least_spread = max((1.0, 0.1, 0.01), key=found)
+
     def row_searches(self, names: Sequence[str], quasi: Sequence[str]) -> tuple[RowSearch, ...]:
         """For a copy whose rows are the members' own, in their order."""
-        members, numbers = self._groups[0], self._matcher.numbers
-
-        def found(known: Sequence[str]) -> Share:
-            scores = self._matcher.scores(known, members.target_rows) + self._tie_breaks
-            return _share(members.people[scores.argmax(axis=1)] == members.people[members.targets])
-
+        numbers = self._matcher.numbers
         counts = [
             n for n in _KNOWN_NUMBERS if n <= len(numbers) and 0 < n + len(quasi) < len(names)
         ]
-        searches = [RowSearch(n, False, found([*quasi, *numbers[:n]])) for n in counts]
-        return (*searches, RowSearch(len(numbers), True, found(names)))
+        searches = [RowSearch(n, False, self._found([*quasi, *numbers[:n]])) for n in counts]
+        return (*searches, RowSearch(len(numbers), True, self._found(names)))
+
+    def _found(self, known: Sequence[str]) -> Share:
+        members = self._groups[0]
+        scores = self._matcher.scores(known, members.target_rows) + self._tie_breaks
+        return _share(members.people[scores.argmax(axis=1)] == members.people[members.targets])
 
     def _nearest(self, names: Sequence[str], group: Group) -> Ints:
         scores = self._matcher.scores(names, group.target_rows) + self._tie_breaks

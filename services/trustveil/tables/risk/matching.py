@@ -80,6 +80,9 @@ class Matcher:
             evidence = np.log1p((1 - doubt) / doubt / share).astype(np.float32)
             self._labelled[name] = _Labelled(values.ranks, first, beyond, evidence, np.log(doubt))
         self.numbers = list(self._measured)
+        self.least_spread = 1.0
+        """Directions in which the numbers vary less than this are trusted no more for it. Lower is
+        better for smooth, complete columns, and worse where there are ties or empty cells."""
 
     def scores(
         self, names: Sequence[str], people: Ints, rows: Ints | slice = slice(None)
@@ -110,7 +113,7 @@ class Matcher:
         )
         # The noise is correlated as the columns are, so one rotation makes both independent.
         spreads, axes = np.linalg.eigh(true.T @ true / len(true))
-        whitening = axes / np.sqrt(np.maximum(spreads, 0.01))
+        whitening = axes / np.sqrt(np.maximum(spreads, self.least_spread))
         expected, shown = true[people] @ whitening * self._kept**0.5, shown @ whitening
         lost, lengths = 1 - self._kept, np.square(shown).sum(axis=1)
         scores: Floats = expected @ (shown.T / lost)
