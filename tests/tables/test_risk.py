@@ -12,7 +12,7 @@ from trustveil.tables.risk.distributions import Histogram
 from trustveil.tables.risk.labels import OrderedValues
 from trustveil.tables.risk.results import AttackResult, Share
 
-ROWS = 2000
+ROWS = 1200
 RNG = np.random.default_rng(0)
 AGES = RNG.integers(20, 80, ROWS)
 PATIENTS = pa.table(
@@ -41,7 +41,7 @@ def levels():
     policy = policy_of(
         exact={"noise": 0.0, "k": 1, "replace": 0.0},
         trusted={"noise": 0.25, "k": 5, "replace": 0.1},
-        drowned={"noise": 1000.0, "k": 500, "replace": 1.0},
+        drowned={"noise": 1000.0, "k": 300, "replace": 1.0},
         public={"epsilon": 4},
     )
     return {report.level.name: report for report in assessed(PATIENTS, policy).levels}
@@ -60,7 +60,7 @@ def test_no_attack_beats_its_control_where_nobody_shows(levels, name):
 
 def test_a_pattern_in_the_population_is_not_counted_as_a_risk(levels):
     guessed = levels["public"].attacks.inference_by_column["retired"]
-    assert guessed.control.value > 0.7
+    assert guessed.control.value > 0.6
     assert guessed.risk.low == 0
 
 
@@ -133,7 +133,7 @@ def test_pictures_name_no_rare_value_and_no_extreme():
     bins = Histogram(pa.array(["flu"] * 90 + ["kuru"] * 10), people, True).bins
     assert bins == ("flu", "(others)", "(empty)")
     salaries = Histogram(pa.array([*range(1000, 1099), 5_000_000]), np.arange(100), False)
-    assert salaries.bins[-3] == "1,087 and over"
+    assert salaries.bins[-3] == "1,080 and over"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,15 @@ _NOTICE = (
     "who decide on a release. Do not publish it, or give it to a recipient."
 )
 _ATTACK_COLUMNS = ("People in the table", "Control: people not in it", "Risk (95% interval)")
+_READING = (
+    "A risk of 0% means that an attack did no better on people in the table than on people outside "
+    "it; the last section explains each attack. A distance of 0 is the true distribution, and 1 has "
+    "nothing in common with it."
+)
+_ROLES = (
+    "An identifier names a person. A quasi column, such as age, holds what others may know about "
+    "them, and is blurred into ranges or hidden. Numeric and category columns are treated as secrets."
+)
 _METHOD = (
     "The people were dealt at random into two groups of {members:,}. Trial copies were made from "
     "the first group, as real ones would be, and then thrown away. The second group is the "
@@ -48,9 +57,9 @@ def risk_page(found: TableReport, today: date) -> Report:
             "Made": f"{today}. Making this report released nothing.",
         },
         sections=[
-            Section("The levels side by side", [_overview(found), *found.notes]),
-            Section("What leaves", [_columns(found)]),
-            *(Section(f"The level {one.level.name}", list(_level(one))) for one in found.levels),
+            Section("The levels side by side", [_overview(found), _READING, *found.notes]),
+            Section("What leaves", [_ROLES, _columns(found)]),
+            *(Section(f"The level {one.level.name!r}", list(_level(one))) for one in found.levels),
             Section("True and released distributions", list(_distributions(found))),
             Section(
                 "How the attacks work", [text.format(members=found.members) for text in _METHOD]
@@ -60,7 +69,7 @@ def risk_page(found: TableReport, today: date) -> Report:
 
 
 def _finding(report: LevelReport) -> str:
-    name, attacks = report.level.name, report.attacks
+    name, attacks = f"The level {report.level.name!r}", report.attacks
     if not report.columns:
         return f"{name} cannot be granted: {report.notes[0]}"
     kind = "real rows, disguised" if report.level.epsilon is None else "synthetic rows only"

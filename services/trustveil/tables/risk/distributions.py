@@ -16,7 +16,7 @@ _FEWEST_PEOPLE = 5
 
 
 class Histogram:
-    """Ranges of about equal shares, or the commonest values. Then come the others, and empty."""
+    """Ranges of one width, or the commonest values. Then come the others, and empty."""
 
     def __init__(
         self,
@@ -71,19 +71,27 @@ class Histogram:
 
 def _ranges(numbers: Floats, dates: bool) -> tuple[Floats, list[str]]:
     """Rounded edges and the ranges' names. Those at the ends are open, to show no extreme."""
-    count = int(np.clip(len(numbers) // _FEWEST_PEOPLE, 1, _MOST_BINS))
-    cuts = np.quantile(numbers, np.arange(1, count) / count)
-    spread = float(np.ptp(cuts)) if len(cuts) else 0
+    ordered, tail = np.sort(numbers), max(len(numbers) // 50, _FEWEST_PEOPLE)
+    if len(ordered) <= 2 * tail:
+        return np.zeros(0), ["any value"]
+    low, high = ordered[tail], ordered[-1 - tail]
     if dates:
-        unit = "Y" if spread > 3650 else "M" if spread > 300 else "D"
-        rounded = np.unique(cuts.astype("datetime64[D]").astype(f"datetime64[{unit}]"))
-        edges, texts = rounded.astype("datetime64[D]").astype(float), list(map(str, rounded))
+        unit = "Y" if high - low > 2000 else "M" if high - low > 150 else "D"
+        ends = np.array([low, high]).astype("datetime64[D]").astype(f"datetime64[{unit}]")
+        starts = _round_steps(*ends.astype(np.int64), least=1).astype(np.int64).astype(ends.dtype)
+        edges, texts = starts.astype("datetime64[D]").astype(float), list(map(str, starts))
     else:
-        digits = int(1 - np.floor(np.log10(spread or np.abs(cuts).max(initial=0) or 1)))
-        edges = np.unique(np.round(cuts, min(digits, 0) if (numbers % 1 == 0).all() else digits))
-        edges = edges[edges > numbers.min()]
-        texts = [f"{edge:,.10g}" for edge in edges]
+        edges = _round_steps(low, high, least=float((numbers % 1 == 0).all()))
+        texts = [f"{edge:,.12g}" for edge in edges]
     if not texts:
         return edges, ["any value"]
     between = [f"{low} to under {high}" for low, high in pairwise(texts)]
     return edges, [f"under {texts[0]}", *between, f"{texts[-1]} and over"]
+
+
+def _round_steps(low: float, high: float, least: float) -> Floats:
+    """The multiples of 1, 2 or 5 times a power of ten that lie above `low` and up to `high`."""
+    width = max((high - low) / _MOST_BINS, least) or 1
+    power = int(np.floor(np.log10(width)))
+    step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= width)
+    return np.round(np.arange(low // step + 1, high // step + 1) * step, -power)
