@@ -10,10 +10,14 @@ def audit_of(release, nested=True, seed=1):
     """With `nested` false every copy is drawn by itself, which is the fault the audit looks for."""
     rng = np.random.default_rng(seed)
     levels = release.policy.complete_levels()
+    for level in levels.values():
+        release.draw(level, rng)
     copies = [
         LevelCopy(
             name,
-            *level.order,
+            level.noise,
+            level.k,
+            level.replace,
             level_figures(release, name, level).loss,
             (release if nested else release.undrawn()).copy(level, rng, rotate=False),
         )

@@ -1,7 +1,7 @@
 """An owner's files: a table, its policy, and the hierarchies that the policy names."""
 
 import glob
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from trustveil.arrays.parallel import on_all_cores
 from trustveil.common.validation import Validated
-from trustveil.errors import InvalidInput
+from trustveil.errors import InvalidInput, listed
 from trustveil.formats.layout import plain_name
 from trustveil.formats.options import AS_FOUND, LAYOUT, ReadOptions
+from trustveil.formats.summary import ReadSummary
 from trustveil.formats.tables import read_hierarchy, read_table
 from trustveil.formats.text import read_toml
 from trustveil.tables.cells import Cells, distinct, settled, whole
@@ -23,11 +24,17 @@ class _FileSection(Validated):
     file: ReadOptions
 
 
-def draft_policy(path: Path, options: ReadOptions = AS_FOUND) -> str:
+def draft_policy(
+    path: Path,
+    options: ReadOptions = AS_FOUND,
+    on_read: Callable[[ReadSummary], None] | None = None,
+) -> str:
     """A policy for the file, to check and edit. It records `options`, so `add` needs none."""
     from trustveil.tables.drafting.draft import draft
 
     table = read_table(path, options)
+    if on_read:
+        on_read(ReadSummary(path, len(table), {"columns": listed(table.column_names)}))
     return draft(table, _hierarchies_beside(path, table, options), _given(options))
 
 

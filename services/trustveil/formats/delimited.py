@@ -7,7 +7,7 @@ from dataclasses import replace
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -168,7 +168,7 @@ def _parse(body: str, delimiter: str, quoted: bool, grid: Grid) -> Grid:
             ),
         )
 
-    def set_aside(row: "arrow_csv.InvalidRow") -> str:
+    def set_aside(row: "arrow_csv.InvalidRow") -> Literal["skip"]:
         ragged.append(row)
         return "skip"
 

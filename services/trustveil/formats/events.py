@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from trustveil.arrays.interactions import Interactions
 from trustveil.formats.columns import locate
 from trustveil.formats.dates import as_seconds, whole_seconds
+from trustveil.formats.grid import Column
 from trustveil.formats.numerals import as_floats
 from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.formats.pairs import FilePairs, PairRows, read_interactions
@@ -35,8 +36,8 @@ def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
         rows.keep(counts > 0, "with a count of 0 or less")
         counts = counts[counts > 0].astype(np.float32)
     if "kind" in at:
-        cells = pc.utf8_lower(rows.grid.columns[at["kind"]].cast(pa.string())).fill_null("")
-        encoded = cells.combine_chunks().dictionary_encode()
+        cells: Column = pc.utf8_lower(rows.grid.columns[at["kind"]].cast(pa.string()))
+        encoded = cells.fill_null("").combine_chunks().dictionary_encode()
         kinds, kind_index = (
             list(map(str, encoded.dictionary.to_pylist())),
             encoded.indices.to_numpy(),

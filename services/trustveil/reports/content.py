@@ -97,8 +97,8 @@ class Report:
     facts: Mapping[str, str]
     """What was run, and on what."""
     sections: Sequence[Section]
-    notice: str = ""
-    """A warning above all else, and at the foot."""
     claims: Sequence[Claim] = ()
     figures: Mapping[str, Any] = field(default_factory=dict)
     """The results under lasting names, for programs that read the JSON twin."""
+    notice: str = ""
+    """A warning above all else, and at the foot."""

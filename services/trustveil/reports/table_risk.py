@@ -21,12 +21,13 @@ _NOTICE = (
 _ATTACK_COLUMNS = ("People in the table", "Control: people not in it", "Risk (95% interval)")
 _READING = (
     "A risk of 0% means that an attack did no better on people in the table than on people outside "
-    "it; the last section explains each attack. A distance of 0 is the true distribution, and 1 has "
-    "nothing in common with it."
+    "it; the last section explains each attack. A distance of 0 is the true distribution, and 1 "
+    "has nothing in common with it."
 )
 _ROLES = (
     "An identifier names a person. A quasi column, such as age, holds what others may know about "
-    "them, and is blurred into ranges or hidden. Numeric and category columns are treated as secrets."
+    "them, and is blurred into ranges or hidden. Numeric and category columns are treated "
+    "as secrets."
 )
 _METHOD = (
     "The people were dealt at random into two groups of {members:,}. Trial copies were made from "
@@ -140,8 +141,10 @@ def _columns(found: TableReport) -> Table:
 
 
 def _level(report: LevelReport) -> Iterator[Block]:
-    yield from [report.guarantee] if report.columns else []
-    yield from report.notes
+    if not report.columns:
+        yield f"It cannot be granted: {report.notes[0]}"
+        return
+    yield from (report.guarantee, *report.notes)
     if (attacks := report.attacks) is None:
         return
     rows = [[attack, *_cells(result)] for attack, result in _results(attacks).items()]

@@ -5,6 +5,7 @@ values, and 1 is no better than guessing the mean.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
@@ -92,7 +93,7 @@ class TableAudit:
         rows = [
             vars(row) | {"guessed_without_copy": self.guessed_without_copy} for row in self.rows
         ]
-        found = {figure: [row[figure] for row in rows] for figure in _FIGURES}
+        found: dict[str, list[Any]] = {figure: [row[figure] for row in rows] for figure in _FIGURES}
         return {
             figure: [round(value, _DIGITS) for value in values]
             for figure, values in found.items()

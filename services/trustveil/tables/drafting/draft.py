@@ -124,14 +124,13 @@ def _fixing_a_detail(table: pa.Table, columns: list[_DraftedColumn]) -> _Drafted
 
 def _moves_with(one: ColumnValues, other: ColumnValues) -> bool:
     """As a year of birth does with an age."""
-    if not (
-        one.is_typed_number and other.is_typed_number and min(one.distinct, other.distinct) > 1
-    ):
+    if not (one.is_typed_number and other.is_typed_number):
         return False
     pair = np.array(
         [np.asarray(each.cells.cast(pa.float64(), safe=False)) for each in (one, other)]
     )
-    return bool(abs(np.ma.corrcoef(np.ma.masked_invalid(pair))[0, 1]) > 0.95)
+    pair = pair[:, ~np.isnan(pair).any(axis=0)]
+    return bool(pair.size and np.ptp(pair, axis=1).all() and abs(np.corrcoef(pair)[0, 1]) > 0.95)
 
 
 def _leave_out_finer_forms(columns: list[_DraftedColumn]) -> None:

@@ -7,6 +7,7 @@ people who are in no copy, so they run on trial copies of half the people, which
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -160,7 +161,7 @@ class _Trial:
     @cached_property
     def _release(self) -> Release:
         policy, true = self._truth.policy, self._population.take(self._member_rows)
-        cells = {
+        cells: dict[str, Any] = {
             name: true[name] if name in true.column_names else pa.nulls(len(true))
             for name in policy.columns
         }
@@ -191,7 +192,7 @@ def _classes(copy: GrantableCopy, policy: Policy) -> ClassRisk | None:
     if copy.people is None or not exact or not len(copy.rows):
         return None
     classes = classes_of(copy.rows, exact)
-    sizes = class_sizes(classes, copy.people)
+    sizes = class_sizes(classes, copy.people.astype(np.int64))
     return ClassRisk(int(sizes.min()), float(np.mean(1 / sizes[classes])))
 
 

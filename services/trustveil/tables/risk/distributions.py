@@ -54,7 +54,7 @@ class Histogram:
         first, beyond = self._values.runs(labels)
         each, size = 1 / np.maximum(beyond - first, 1) / len(labels), len(values) + 1
         spread = np.cumsum(np.bincount(first, each, size) - np.bincount(beyond, each, size))[:-1]
-        shares: Floats = np.bincount(self._bin_of(values), spread.clip(0), len(self.bins))
+        shares = np.bincount(self._bin_of(values), spread.clip(0), len(self.bins)).astype(float)
         shares[-2] += np.mean(first == beyond)
         return shares
 
@@ -78,7 +78,8 @@ def _ranges(numbers: Floats, dates: bool) -> tuple[Floats, list[str]]:
     if dates:
         unit = "Y" if high - low > 2000 else "M" if high - low > 150 else "D"
         ends = np.array([low, high]).astype("datetime64[D]").astype(f"datetime64[{unit}]")
-        starts = _round_steps(*ends.astype(np.int64), least=1).astype(np.int64).astype(ends.dtype)
+        first, last = ends.astype(np.int64)
+        starts = _round_steps(first, last, least=1).astype(np.int64).astype(ends.dtype)
         edges, texts = starts.astype("datetime64[D]").astype(float), list(map(str, starts))
     else:
         edges = _round_steps(low, high, least=float((numbers % 1 == 0).all()))
