@@ -28,8 +28,8 @@ def test_a_report_covers_every_level_before_any_grant(cluster, tables, seed, tmp
     assert not tiny.columns and "too small" in tiny.notes[0]
     assert "holds true statistics" in (tmp_path / "report.html").read_text()
     assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
-    assert not {"grant", "release"} & {entry.action for entry in tables.ledger(name)}
-    printed = cluster.run("table", "report", name, "--json").stdout
+    assert not {"grant", "release"} & {entry.event for entry in tables.ledger(name)}
+    printed = cluster.cli("table", "report", name, "--json").stdout
     assert json.loads(printed)["levels"][0]["guarantee"] == trusted.guarantee
 
 

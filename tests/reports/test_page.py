@@ -1,14 +1,12 @@
 import json
 import re
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
 from tests.support.risks import assessed
 from trustveil.reports import Chart, Claim, Panel, Report, Section, Series, Table, write_report
-from trustveil.reports.page import write_page
-from trustveil.reports.table_risk import risk_page
+from trustveil.reports.table_risk import write_risk_page
 from trustveil.tables.policy import Policy
 
 MARKUP = '<script src="//x">"$a^$'
@@ -37,7 +35,7 @@ def test_a_tables_report_is_marked_and_shows_its_cells_as_text(tmp_path):
     levels = {MARKUP: {"noise": 1.0, "k": 5, "replace": 0.5}, "public": {"epsilon": 1}}
     found = assessed(table, Policy.parse({"columns": columns, "levels": levels}, "policy"))
 
-    write_page(risk_page(found, date(2024, 1, 31)), tmp_path / "r.html")
+    write_risk_page(found, tmp_path / "r.html")
 
     page = (tmp_path / "r.html").read_text()
     assert "<script" not in page and not re.search(r'(src|href)="', page)

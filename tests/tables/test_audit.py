@@ -217,3 +217,15 @@ def test_columns_that_the_informed_attacker_passes_over_are_named():
     levels = {"one": {"noise": 1.0, "replace": 0.5}}
     audit = audit_of(release_of(table | {"pay": rng.normal(size=200)}, roles, levels=levels))
     assert f"'q{MOST_COLUMNS}', 'q{MOST_COLUMNS + 1}' give away" in audit.notes[-1]
+
+
+def test_columns_that_a_level_does_not_get_tell_its_attacker_nothing():
+    limited = {
+        name: {"role": ROLES[name], "levels": ["trusted"]}
+        for name in ("income", "diagnosis", "city", "row")
+    }
+    audit = audit_of(release_of(people(1, 2000), ROLES | limited, levels=LEVELS))
+    trusted, partner = ({one.column: one for one in row.columns} for row in audit.rows[:2])
+    assert trusted["diagnosis"].guessed > 0.85 > partner["diagnosis"].guessed
+    assert trusted["income"].aware_error < 0.5 < partner["income"].aware_error
+    assert audit.rows[0].smallest_class_with_kept == 1 < audit.rows[1].smallest_class_with_kept

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import date
+from pathlib import Path
 
 from trustveil.reports.content import Block, Distribution, Gallery, Report, Section, Table
+from trustveil.reports.page import write_page
 from trustveil.tables.risk.results import (
     AttackResult,
     LevelAttacks,
@@ -48,14 +50,14 @@ _METHOD = (
 )
 
 
-def risk_page(found: TableReport, today: date) -> Report:
-    return Report(
+def write_risk_page(found: TableReport, path: Path) -> None:
+    page = Report(
         title=f"Disclosure risk of the table {found.table}",
         notice=_NOTICE,
         summary=[_finding(level) for level in found.levels],
         facts={
             "Table": f"{found.rows:,} rows about {found.people:,} people",
-            "Made": f"{today}. Making this report released nothing.",
+            "Made": f"{date.today()}. Making this report released nothing.",
         },
         sections=[
             Section("The levels side by side", [_overview(found), _READING, *found.notes]),
@@ -67,6 +69,7 @@ def risk_page(found: TableReport, today: date) -> Report:
             ),
         ],
     )
+    write_page(page, path)
 
 
 def _finding(report: LevelReport) -> str:

@@ -13,6 +13,7 @@ from trustveil.tables.cells import Cells, plain
 from trustveil.tables.resolution import Doubles
 
 _NEVER = 1e-12
+_IMPOSSIBLE = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Category:
     def _likeliest(self, copies: Sequence[Codes], rates: Sequence[float]) -> Codes:
         """Bayes's rule for independent copies. Only a value shown, or the commonest, can win."""
         candidates = np.array([*copies, np.full_like(copies[0], self.shares.argmax())])
-        odds = np.log(self.shares + _NEVER)[candidates]
+        odds = np.log(self.shares + _IMPOSSIBLE)[candidates]
         for shown, rate in zip(copies, rates, strict=True):
             odds += (candidates == shown) * np.log1p(
                 (1 - rate) * len(self.domain) / (rate + _NEVER)

@@ -1,7 +1,7 @@
 """Runs every attack on each level's copy, on all of them pooled, and on the control."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
@@ -44,6 +44,7 @@ def audit_copies(
     """`copies` go from the most trusted to the least; `independent(i)` draws copy i afresh."""
     named = {role: [name for name in roles if roles[name] == role] for role in Role}
     persons = None if people is None else coded(whole(pa.table({"": people}), ""))
+    copies = [replace(copy, table=_with_all_columns(copy.table, truth)) for copy in copies]
     folds = Folds.sample(len(truth), _MOST_ROWS, persons, rng)
     attacks = Attacks(truth, named, folds)
     real = [attacks.read(copy.table, copy.replace) for copy in copies]
@@ -51,18 +52,19 @@ def audit_copies(
     if independent and (attacks.numeric or attacks.categories):
         for at, copy in enumerate(copies):
             progress("Drawing independent copies", at, len(copies))
-            fresh.append(attacks.read(independent(at), copy.replace))
+            fresh.append(attacks.read(_with_all_columns(independent(at), truth), copy.replace))
     controls = [attacks.run(fresh[at:], False) if fresh else () for at in range(len(copies))]
     quasi = [classes_of(copy.table, named[Role.QUASI]) for copy in copies]
     quasi.append(joined(quasi, len(truth)))
-    kept = classes_of(truth, named[Role.KEEP]) if named[Role.KEEP] else None
+    kept = [classes_of(copy.table, named[Role.KEEP]) for copy in copies]
     rows = []
     for at, classes in enumerate(quasi):
         progress("Attacking the copies", at, len(quasi))
         pooled = at == len(copies)
         copy, control = copies[0 if pooled else at], controls[0 if pooled else at]
         found = attacks.run(real if pooled else [real[at]], True)
-        with_kept = None if kept is None else joined([classes, kept], len(truth))
+        own_kept = kept[0 if pooled else at]
+        with_kept = joined([classes, own_kept], len(truth)) if named[Role.KEEP] else None
         rows.append(
             AuditRow(
                 level=POOLED if pooled else copy.name,
@@ -90,6 +92,14 @@ def audit_copies(
         *notes.coverage(attacks, named[Role.NUMERIC], len(truth), len(folds.rows)),
     )
     return TableAudit(tuple(rows), fmean(blind) if blind else None, said)
+
+
+def _with_all_columns(copy: pa.Table, truth: pa.Table) -> pa.Table:
+    """A column that the level does not get is attacked as an empty one."""
+    for field in truth.schema:
+        if field.name not in copy.column_names:
+            copy = copy.append_column(field.name, pa.nulls(len(copy), field.type))
+    return copy
 
 
 def _mean(columns: Sequence[ColumnFigures], figure: Figure) -> float | None:

@@ -89,8 +89,8 @@ def _normal_scores(column: Doubles) -> Doubles:
     from trustveil.tables.rank_scale import normal_scores
 
     filled, scores = ~np.isnan(column), column.copy()
-    known = column[filled]
-    scores[filled] = normal_scores(known, np.sort(known), np.full(len(known), 0.5, np.float32))
+    if len(known := column[filled]):
+        scores[filled] = normal_scores(known, np.sort(known), np.full(len(known), 0.5, np.float32))
     return scores
 
 
