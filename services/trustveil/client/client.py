@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cached_property
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from trustveil.client import lists, recording
 from trustveil.client.results import (
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from trustveil.client.tables import TablesClient
     from trustveil.recommend.model.budget_status import BudgetStatus
 
-EngineName: TypeAlias = str
 _USERS_IN_A_PAGE = 10_000
 
 

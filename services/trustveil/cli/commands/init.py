@@ -61,15 +61,10 @@ def init(
     options: ReadOptions,
 ) -> None:
     """Make a network in DIR, and deal the users of a file of events or ratings among its peers."""
-    from trustveil.arrays.interactions import Interactions
+    from trustveil.cli.history_files import read_first_data
     from trustveil.cluster.create import Plan, create_cluster
-    from trustveil.formats.catalogue import read_items
-    from trustveil.formats.events import read_events
-    from trustveil.formats.ratings import read_ratings
     from trustveil.recommend.settings import Settings
 
-    if attributes and not items:
-        raise click.UsageError("--attribute names a column of the file that --items gives")
     settings = chosen_settings(config, preset, epsilon)
     if owner_only or ca_only:
         peers = groups = 0
@@ -77,26 +72,16 @@ def init(
     plan = Plan(
         peers, groups, owner=not ca_only, dashboard=not ca_only, share=share, settings=settings
     )
-    rated = read_ratings(ratings, options, scale) if ratings else None
-    happened = read_events(events, options) if events else None
-    listed = None
-    if items:
-        listed = read_items(items, options.for_catalogue(), attributes, happened or rated)
-    for read in (rated, happened, listed):
-        if read is not None:
-            say(str(read.summary))
-    history: Interactions | None = happened
-    if rated:
-        scale, history = rated.scale, rated.interactions()
-        history = Interactions.concatenated([history, happened]) if happened else history
-    catalogue = create_cluster(folder, plan, history, listed, scale)
+    data = read_first_data(events, ratings, items, attributes, scale, options)
+    history = data.history
+    catalogue = create_cluster(folder, plan, history, data.items, data.scale)
 
     say(f"Made {folder} with {len(list(plan.services()))} services.")
     if peers or items:
-        rating_scale = "" if happened and not scale else f", rated {catalogue.scale}"
+        rating_scale = "" if events and not data.scale else f", rated {catalogue.scale}"
         say(f"The catalogue lists {len(catalogue):,} items{rating_scale}.")
     if history:
-        dealt = counted(ratings=len(rated or ()), events=len(happened or ()))
+        dealt = counted(ratings=data.ratings, events=data.events)
         say(f"Dealt {dealt} by {counted(users=len(history.users))} among {counted(peers=peers)}.")
         horizon = Settings.parse(settings, str(config)).events.horizon(time.time())
         if expired := int(history.is_event_before(horizon).sum()):
