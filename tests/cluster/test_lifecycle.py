@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import stat
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.support.clusters import Cluster, cli, eventually, web_page
+from tests.support.http import site
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Unavailable
 from trustveil.network.roster import split_address
@@ -41,6 +43,16 @@ def test_up_starts_only_what_is_stopped_and_moves_off_a_taken_port(one_peer):
     assert "in use" in cli("serve", "peer", "--config", config, ok=False).stderr
     one_peer.cli("down")
     assert service()["pid"] is None
+
+
+def test_a_folder_from_before_http_gains_it_and_its_tokens_outlast_a_move(one_peer):
+    shutil.rmtree(one_peer.root / "http")
+    with site(one_peer, "admin") as client:
+        with socket.create_server(("127.0.0.1", client.base_url.port)):
+            said = one_peer.cli("up").stderr
+        assert "Give your applications the new URL" in said
+        client.base_url = said.split("HTTP: ")[1].strip()
+        assert len(client.get("/v1/users").json()["users"]) == 30
 
 
 def test_sigterm_ends_a_service_cleanly(one_peer):

@@ -33,6 +33,10 @@ ACCESS = {
     "ModelService": {Role.PEER},
     "ModelService/Contribute": {Role.SUPERPEER},
     "ModelService/GetBudget": OWN,
+    **{
+        f"ModelService/{name}": {Role.OPERATOR}
+        for name in ("ListVersions", "UseVersion", "AbandonTraining", "ScheduleTraining")
+    },
     "SumService": {Role.PEER},
     "TrustService": {Role.PEER},
     "TrustService/ListTies": {Role.ADMIN},

@@ -4,7 +4,7 @@ A tap records real calls while every feature is used; the tests send them again,
 """
 
 import tomllib
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import grpc
@@ -17,10 +17,14 @@ from tests.faults.rpcs import METHODS, call, dial, logged_errors, member_identit
 from tests.support.clusters import Cluster, eventually
 from tests.support.taps import Tap
 from trustveil.client.groups import seed_groups
+from trustveil.client.models import ModelsClient
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
+from trustveil.errors import TrustveilError
 from trustveil.transport.status import MAX_MESSAGE_BYTES
 from trustveil.wire.v1.model_pb2 import InstallModelRequest
+from trustveil.wire.v1.peer_pb2 import RateRequest
 
+pytestmark = pytest.mark.rule("R14")
 UNCLEAR = {
     grpc.StatusCode.INTERNAL,
     grpc.StatusCode.UNKNOWN,
@@ -46,6 +50,12 @@ def use_the_recommenders(cluster):
     client.import_ratings([("newcomer", item, 4.0), ("newcomer", "film-002", 2.0)])
     client.rate(other, item, 3)
     client.unrate(other, item)
+    client.session.router.stub("peer-1").Rate(RateRequest(user="raw", item=item, rating=3))
+    client.record(user, item, kind="view", time="2026-01-02", key="once")
+    client.stock([*cluster.ratings.items, "our-own"])
+    client.recommend_many([user, other], 3, exclude=[item], offset=1)
+    client.export(user)
+    client.sharing.grant_pairs()
     client.user(user)
     client.users(after=user)
     client.sharing.grant("peer-2", "friend", noise=0.0, node="peer-3")
@@ -58,6 +68,12 @@ def use_the_recommenders(cluster):
         client.predict([(user, item), (other, item)], engine)
         client.recommend(user, engine=engine, reasons=1)
         client.recommend_all(3, engine)
+    models = ModelsClient(client.session)
+    models.versions()
+    models.use("latest")
+    models.schedule(0)
+    with suppress(TrustveilError):
+        models.abandon()
     seed_groups(client.session)
     client.forget(leaver)
     client.budget(user)
@@ -68,11 +84,13 @@ def use_the_recommenders(cluster):
 
 
 def use_the_tables(tables):
-    rows, policy = generate_table(300), tomllib.loads(TABLE_POLICY)
+    rows, policy = generate_table(300), tomllib.loads(TABLE_POLICY) | {"key": "member"}
     tables.add("gone", rows[:60], policy)
     tables.remove("gone")
     tables.add("members", rows[60:240], policy)
     tables.append("members", rows[240:])
+    tables.refresh("members", rows[60:299], dry_run=True)
+    tables.erase("members", rows["member"][60].as_py(), dry_run=True)
     tables.list()
     tables.preview("members")
     tables.audit("members")

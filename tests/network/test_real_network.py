@@ -88,6 +88,10 @@ def test_a_rating_counts_once_its_item_is_listed(network, tmp_path):
 
 def test_a_member_that_was_down_catches_up_from_the_others(network, tmp_path):
     network["club"].down()
+    for asker in ("shop", "admin"):
+        partners = network[asker].client.operations.partners()
+        assert [p.name for p in partners if "nothing listens" in p.problem] == ["club"]
+        assert {"library", "hub"} <= {p.name for p in partners if p.software}
     (tmp_path / "late.csv").write_text("item\nlate\n")
     assert "club" in network["admin"].cli("catalogue", "add", tmp_path / "late.csv").stderr
     version = report(network["shop"], "shop")["catalogue_version"]

@@ -10,6 +10,7 @@ import pytest
 from tests.support.clusters import Cluster, eventually
 from trustveil.errors import LimitExceeded, NotFound, TrustveilError, Unavailable
 from trustveil.network.roster import Role
+from trustveil.runtime import telemetry
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.node import Node
 from trustveil.runtime.node_servicer import NodeServicer
@@ -30,10 +31,10 @@ def serve(tmp_path):
             tmp_path / "c", peers=0, groups=0, dashboard=False, service=service
         )
         node = Node(cluster.folder("owner") / "config.toml")
-        gate, telemetry = Gate(node.config, node.identity, node.directory), Telemetry()
-        servicer = NodeServicer(node, gate, telemetry)
+        gate, spans = Gate(node.config, node.identity, node.directory), Telemetry()
+        servicer = NodeServicer(node, gate, spans)
         servicer.Status = allow(Role.OPERATOR)(handler)
-        servers.append(Server("owner", gate, telemetry))
+        servers.append(Server("owner", gate, spans))
         servers[0].add(SERVICE, servicer)
         servers[0].start(node.config.listen, lambda: node.identity)
         stub = cluster.client.session.stub("owner", NodeServiceStub)
@@ -50,6 +51,7 @@ def failing_with(error):
     return handler
 
 
+@pytest.mark.rule("R14")
 def test_an_unexpected_failure_shows_its_text_to_neither_caller_nor_log(
     serve, tmp_path, monkeypatch
 ):
@@ -69,6 +71,7 @@ def test_an_expected_failure_arrives_as_itself(serve):
         serve(failing_with(NotFound("no such thing: é")))()
 
 
+@pytest.mark.rule("R15")
 def test_a_caller_over_the_rate_is_refused(serve):
     call = serve(lambda request, call: node_pb2.StatusResponse(), calls_per_second=0.001)
     call()
@@ -76,6 +79,7 @@ def test_a_caller_over_the_rate_is_refused(serve):
         call()
 
 
+@pytest.mark.rule("R13")
 def test_a_stuck_handler_costs_a_deadline_and_one_of_the_callers_places(serve):
     entered, release = threading.Event(), threading.Event()
 
@@ -107,3 +111,17 @@ def test_a_long_message_in_any_script_arrives_as_its_own_kind(serve):
     call = serve(failing_with(NotFound("🎬" * 3000)))
     with pytest.raises(NotFound, match=r"^🎬+$"):
         call()
+
+
+def test_the_log_keeps_two_files_of_bounded_size(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    monkeypatch.setattr(telemetry, "_LOG_BYTES", 1000)
+    call = serve(failing_with(NotFound("nothing")))
+    start_logging("owner", tmp_path / "log")
+    with closing(logging.root.handlers[0]):
+        for _ in range(40):
+            with pytest.raises(NotFound):
+                call()
+    sizes = [path.stat().st_size for path in tmp_path.glob("log*")]
+    assert len(sizes) == 2
+    assert 1000 <= max(sizes) < 1400

@@ -10,6 +10,7 @@ from trustveil.wire.v1.node_pb2 import StatusRequest
 from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 
 
+@pytest.mark.rule("R13")
 def test_no_call_goes_to_a_silent_peer_until_it_answers_again(start_cluster):
     cluster = start_cluster(peers=1, candidates=0)
     session = cluster.client.session

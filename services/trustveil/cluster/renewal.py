@@ -50,3 +50,5 @@ class RenewalProcess:
                 log.info("renewed certificates", extra={"fields": {"members": renewed}})
         except (TrustveilError, OSError) as error:
             log.warning("renewal will be tried again: %s", error)
+        except Exception:
+            log.exception("renewal failed unexpectedly")

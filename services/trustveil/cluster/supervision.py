@@ -17,12 +17,15 @@ from importlib import import_module
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from pkgutil import resolve_name
 
 import psutil
 
 from trustveil.cluster import serving
 from trustveil.errors import TrustveilError
 from trustveil.network.process_files import ProcessFiles
+from trustveil.network.roster import Role
+from trustveil.recommend.engines import ENGINES
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 _STABLE_SECONDS = 60.0
@@ -53,9 +56,10 @@ class _Child:
             self.process = None
             if code != serving.START_AGAIN:
                 # A service that never started needs its operator, whom `up` is about to tell.
-                if code == 0 or (code > 0 and not self.pause):
+                ran_for = time.monotonic() - self.started
+                if code == 0 or (code > 0 and not self.pause and ran_for < _STABLE_SECONDS):
                     self.files.release(self.supervisor)
-                self.pause = next_pause(self.pause, time.monotonic() - self.started)
+                self.pause = next_pause(self.pause, ran_for)
             self.due = time.monotonic() + self.pause
         if not self.is_wanted():
             return False
@@ -93,6 +97,8 @@ def import_shared(roles: list[str]) -> None:
     for role, count in Counter(roles).items():
         if count > 1:
             import_module(f"trustveil.{role}.service")
+            for engine in ENGINES.values() if role == Role.PEER else ():
+                resolve_name(engine.on_peer)
     gc.freeze()  # Otherwise each child's collector would touch, and so copy, every shared page.
 
 

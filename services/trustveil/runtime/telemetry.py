@@ -22,6 +22,7 @@ _ROUTINE = (
     "NodeService/Status",
     "NodeService/ListSpans",
     "ModelService/GetModel",
+    "PeerService/RecommendMany",
 )
 _CALLS = Counter("trustveil_calls", "Calls answered", ["method", "status"])
 _SECONDS = Histogram("trustveil_call_seconds", "Time to answer a call", ["method"])
