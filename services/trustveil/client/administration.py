@@ -11,7 +11,7 @@ from trustveil.network.authority import Authority, Invite, JoinRequest
 from trustveil.network.catalogue import Catalogue
 from trustveil.network.config import CONFIG_FILE, write_config
 from trustveil.network.membership import Membership, listen_address
-from trustveil.network.roster import ROLES_WITHOUT_CATALOGUE, Member, Role
+from trustveil.network.roster import ROLES_WITHOUT_CATALOGUE, Member, Role, Roster, is_loopback
 from trustveil.storage.folder_lock import lock_holder
 from trustveil.transport.channels import ChannelPool
 from trustveil.transport.diagnosis import CHECK_CLOCKS, NOT_LISTENING
@@ -124,11 +124,17 @@ class Administration:
         with self._authority.editing() as directory:
             roster, identity = directory.roster, self._authority.admin_identity()
             with closing(ChannelPool(identity, roster.member)) as channels:
-                contacts = sync_with_each(roster.services, channels, directory)
+                # Whatever answers at the loopback port of a stopped service is not that service.
+                names = [n for n in roster.services if not self._is_stopped_here(n, roster)]
+                contacts = sync_with_each(names, channels, directory)
             for name in self._folder.recipient_names():
                 with suppress(StorageFault):
                     self._folder.directory_of(name).copy_from(directory)
-        self.contacts = [contact for contact in contacts if not self._is_stopped_here(contact)]
+        self.contacts = [
+            contact
+            for contact in contacts
+            if not (contact.remedy == NOT_LISTENING and self._is_idle(contact.name))
+        ]
         return self.contacts
 
     @cached_property
@@ -157,13 +163,12 @@ class Administration:
         yield self._authority
         self.sync()
 
-    def _is_stopped_here(self, contact: Contact) -> bool:
-        """Such a service gets the newest documents from this folder as it starts."""
-        return (
-            contact.remedy in (NOT_LISTENING, "service-moved")
-            and self._folder.holds(contact.name)
-            and not lock_holder(self._folder.service_folder(contact.name))
-        )
+    def _is_stopped_here(self, name: str, roster: Roster) -> bool:
+        return is_loopback(roster.member(name).address or "") and self._is_idle(name)
+
+    def _is_idle(self, name: str) -> bool:
+        """Whether it would start from this folder, and so get the newest documents from it."""
+        return self._folder.holds(name) and not lock_holder(self._folder.service_folder(name))
 
 
 def _if_all_failed(contacts: list[Contact]) -> list[Contact]:
