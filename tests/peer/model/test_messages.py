@@ -25,6 +25,8 @@ def test_a_model_predicts_the_same_ratings_after_the_scale_has_widened():
         items = np.arange(rows.item_count)
         return home.predict(nobody, 0 * items, items).values
 
+    grown = unpack_totals(model, 70, ratings.scale).neighbours.dense()
+    assert np.array_equal(grown, np.pad(totals.neighbours.dense(), (0, 10)))
     before = for_a_newcomer(ratings.scale)
     assert np.abs(for_a_newcomer(Scale(0, 10)) - before).mean() < before.std() / 4
     with pytest.raises(InvalidInput, match="not in this peer's catalogue"):

@@ -9,7 +9,7 @@ from scipy import stats
 from tests.support.clusters import Cluster
 from tests.support.noise import has_deviation, is_uniform
 from tests.support.sums import Conspirators
-from trustveil.arrays.rows import Scale
+from trustveil.arrays.rows import Rows, Scale
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotReady, Refused, Unavailable
 from trustveil.peer.engines.model.messages import pack_model
 from trustveil.privacy import masking
@@ -231,7 +231,9 @@ def test_a_trainer_on_the_first_release_is_told_to_upgrade(network):
 @pytest.mark.parametrize(("value", "precision", "items"), [(3e38, 1, 5), (0, -1, 5), (0, 1, 6)])
 def test_a_model_that_cannot_be_used_is_not_installed(network, value, precision, items):
     estimate = Estimate(np.full((items, 1), value), np.full(items, precision))
-    model = pack_model(Totals(100, 100, 0, *[estimate] * 4), [b"id"], Scale(1, 5))
+    model = pack_model(
+        Totals(100, 100, 0, *[estimate] * 4, Rows.empty(items, items)), [b"id"], Scale(1, 5)
+    )
     stub = network.stub("peer-1", "peer-2")
     with pytest.raises(InvalidInput):
         stub.InstallModel(pb.InstallModelRequest(model=model))

@@ -6,6 +6,8 @@ from trustveil.cluster.generated import generate_ratings
 from trustveil.lab import baselines, metrics
 from trustveil.lab.runs.model import fit
 from trustveil.lab.splits import random_split
+from trustveil.network.catalogue import MAX_ITEMS
+from trustveil.peer.engines.model.messages import pack_model
 from trustveil.privacy.accounting import deviation_of, mu_squared_of
 from trustveil.privacy.clipping import UNIT
 from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
@@ -14,6 +16,7 @@ from trustveil.recommend.model.item_model import ItemModel
 from trustveil.recommend.model.queries import clipped_sum, on_unit_scale
 from trustveil.recommend.model.totals import Estimate, Totals
 from trustveil.recommend.settings import Settings
+from trustveil.transport.status import MAX_MESSAGE_BYTES
 
 MU_SQUARED, SCALE = mu_squared_of(8, 1e-5), Scale(1, 5)
 
@@ -168,3 +171,29 @@ def test_users_with_events_only_improve_the_lists_and_do_not_spoil_the_predictio
     )
     assert mixed[0] < alone[0] + 0.005
     assert mixed[1] > alone[1]
+
+
+def test_two_items_that_always_go_together_are_each_others_nearest_neighbours():
+    rng = np.random.default_rng(0)
+    met = rng.random((3000, 100)) < 0.04
+    met[:, 71] = met[:, 17]
+    rows = Rows.from_cells(*np.nonzero(met), np.full(met.sum(), 3), *met.shape)
+    everything = np.ones(met.sum(), bool)
+    first = trained(rows, unrated=everything)
+    few = rows.take(np.arange(150))
+    later = trained(few, first, unrated=everything[: len(few.items)])
+    for totals in (first, later):
+        model = ItemModel.from_totals(totals, SCALE)
+        weights = model.neighbours.dense() + model.projection @ model.item_factors[:-1]
+        np.fill_diagonal(weights, 0)
+        assert (weights[17].argmax(), weights[71].argmax()) == (71, 17)
+
+
+@pytest.mark.extended
+def test_the_model_of_the_largest_catalogue_fits_in_a_message():
+    rng, users = np.random.default_rng(0), 10_000
+    items = (rng.random(10 * users) ** 6 * MAX_ITEMS).astype(int)
+    ratings = rng.integers(1, 6, len(items))
+    rows = Rows.from_cells(np.arange(len(items)) // 10, items, ratings, users, MAX_ITEMS)
+    totals = trained(rows, budget=mu_squared_of(1000, 1e-5))
+    assert pack_model(totals, [b"id"], SCALE).ByteSize() < MAX_MESSAGE_BYTES

@@ -5,10 +5,7 @@ from trustveil.peer.sharing.grants import PairsGrant, RowLevel, grant_everyone, 
 from trustveil.peer.sharing.publisher import Publisher
 from trustveil.peer.sharing.servicer import mount
 
-Level = RowLevel
-
 __all__ = [
-    "Level",
     "PairsGrant",
     "Published",
     "Publisher",

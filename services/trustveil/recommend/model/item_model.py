@@ -53,6 +53,11 @@ class ItemModel:
     """Items x k: what each item in a history adds to the user's factors."""
     item_factors: Floats
     """(k + 1) x items. The last row is popularity."""
+    neighbours: Rows
+    """Items x items, sparse: what having one item adds to another's score, beyond the factors.
+
+    What they are worth varies widely between data sets, so they are left to be weighed at home.
+    """
 
     @classmethod
     def from_totals(cls, totals: Totals, scale: Scale) -> Self:
@@ -81,6 +86,7 @@ class ItemModel:
             totals.users * known.popularity_noise,
             spread(weighted @ np.linalg.inv(gram) * weights, items, totals.item_count),
             np.ascontiguousarray(np.vstack((known.preference_factors.T, anyone), dtype=np.float32)),
+            totals.neighbours,
         )
 
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:

@@ -19,7 +19,7 @@ from trustveil.privacy.clipping import outer_sum, second_moment_sum
 from trustveil.privacy.pair_counts import pair_total
 from trustveil.recommend.answers import Profiles
 
-MAX_FACTORS = 64
+MAX_FACTORS = 40
 HEAD_COUNT_SIZE = 3
 _STRENGTH_POWER = 0.5
 _PREFERENCE_SLOPE = 1.6

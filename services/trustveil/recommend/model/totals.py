@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from trustveil.arrays.rows import Floats, Ints, Scale
+from trustveil.arrays.rows import Floats, Ints, Rows, Scale
 
 
 def spread(values: Floats, items: Ints, item_count: int) -> Floats:
@@ -74,12 +74,14 @@ class Totals:
     """Item factors of the preference weights: what kind of user chooses an item."""
     residual_factors: Estimate
     """Item factors of the rating residuals: what kind of user rates an item highly."""
+    neighbours: Rows
+    """Items x items, sparse: what having one item adds to another's score, beyond the factors."""
 
     @classmethod
     def nothing(cls, item_count: int) -> Self:
         unknown = np.zeros(item_count)
         estimates = (Estimate(np.zeros((item_count, k)), unknown) for k in (1, 1, 0, 0))
-        return cls(0, 0, 0, *estimates)
+        return cls(0, 0, 0, *estimates, Rows.empty(item_count, item_count))
 
     @property
     def item_count(self) -> int:

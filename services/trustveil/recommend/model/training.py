@@ -4,6 +4,7 @@
 2. Item counts, which set the item weights of the later rounds.
 3. With ratings: item effects, in two rounds. The second measures what the first got wrong.
 4. Second moments of the most popular items, whose eigenvectors are a first guess at the factors.
+   What those leave unexplained gives the items' neighbours.
 5. Preference factors for many more items: a step of subspace iteration.
 6. With ratings: residual factors, by the same step on the rating residuals.
 
@@ -16,9 +17,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from trustveil.arrays.rows import Floats, Ints
+from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.errors import NotReady
 from trustveil.recommend.model.denoise import Denoised
+from trustveil.recommend.model.neighbours import merged_neighbours, neighbour_weights
 from trustveil.recommend.model.queries import HEAD_COUNT_SIZE, MAX_FACTORS, ItemQuery, Statistic
 from trustveil.recommend.model.totals import Estimate, Totals, spread
 
@@ -129,11 +131,13 @@ class _Cohort:
         known = Denoised(totals)
         items = _most_popular(known, _MAX_FACTOR_ITEMS)
         weights = _only(known.item_weights, items)
-        basis = self._first_basis(known, moments_budget)[items]
-        query = ItemQuery(Statistic.PREFERENCES, np.full(len(weights), totals.mean), weights, basis)
+        basis, neighbours = self._measure_moments(known, moments_budget)
+        query = ItemQuery(
+            Statistic.PREFERENCES, np.full(len(weights), totals.mean), weights, basis[items]
+        )
         factors = self._estimate(query, budget, gains=self.users * weights)
         merged = totals.preference_factors.merged_up_to_rotation(factors)
-        return replace(totals, preference_factors=merged)
+        return replace(totals, preference_factors=merged, neighbours=neighbours)
 
     def measure_residuals(self, totals: Totals, budget: float) -> Totals:
         known = Denoised(totals)
@@ -146,26 +150,30 @@ class _Cohort:
         merged = totals.residual_factors.merged_up_to_rotation(factors)
         return replace(totals, residual_factors=merged)
 
-    def _first_basis(self, known: Denoised, budget: float) -> Floats:
-        """Items x k: popularity, and the whitened eigenvectors of the popular items' moments."""
+    def _measure_moments(self, known: Denoised, budget: float) -> tuple[Floats, Rows]:
+        """From the popular items' second moments: a first basis, items x k, and the neighbours."""
         totals = known.totals
         head = _most_popular(known, int(min(5 * self.detail, _MAX_HEAD_ITEMS)))
         weights = _only(known.item_weights, head)
         typical = (known.popularity * weights)[head, None]
         typical /= np.linalg.norm(typical)
-        expected = np.full(len(weights), totals.mean)
-        total, _ = self.run(ItemQuery(Statistic.SECOND_MOMENTS, expected, weights, typical), budget)
+        query = ItemQuery(
+            Statistic.SECOND_MOMENTS, np.full(len(weights), totals.mean), weights, typical
+        )
+        total, deviation = self.run(query, budget)
         moments = np.zeros((len(head), len(head)))
-        moments[~np.tri(len(head), dtype=bool)] = total / np.sqrt(2) / self.users
-        # A few new users cannot find the factors by themselves, so earlier trainings count too.
+        moments[~np.tri(len(head), dtype=bool)] = total
+        moments = moments + moments.T
+        # A few new users cannot find the structure by themselves, so earlier trainings count too.
+        earlier_weight = (totals.users / self.users - 1) ** 2
+        new = neighbour_weights(moments / deviation, weights[head])
+        neighbours = merged_neighbours(totals.neighbours, head, new, 1 / (1 + earlier_weight))
         earlier = known.preference_factors[head] * weights[head, None]
         earlier -= typical @ (typical.T @ earlier)
-        weight = (totals.users / self.users - 1) ** 2 * earlier.shape[1]
-        strengths, axes = np.linalg.eigh(moments + moments.T + weight * earlier @ earlier.T)
-        rank = int(np.clip(len(head) / _HEAD_ITEMS_A_FACTOR, 1, MAX_FACTORS - 1))
-        relative = np.maximum(strengths[-rank:] / max(strengths[-1], 1e-9), 1e-3)
-        basis = np.hstack((typical / 4, axes[:, -rank:] * relative**-0.75)) * weights[head, None]
-        return spread(basis, head, totals.item_count)
+        moments /= np.sqrt(2) * self.users
+        moments += earlier_weight * earlier.shape[1] * earlier @ earlier.T
+        basis = np.hstack((typical / 4, _whitened_axes(moments))) * weights[head, None]
+        return spread(basis, head, totals.item_count), neighbours
 
     def _estimate(self, query: ItemQuery, budget: float, gains: Floats) -> Estimate:
         """Run a round whose total is, item by item, the gain times the values sought."""
@@ -173,6 +181,14 @@ class _Cohort:
         gains = gains[query.items]
         values = total.reshape(len(gains), -1) / gains[:, None]
         return Estimate.at(query.items, values, (gains / deviation) ** 2, len(query.weights))
+
+
+def _whitened_axes(moments: Floats) -> Floats:
+    strengths, axes = np.linalg.eigh(moments)
+    rank = int(np.clip(len(moments) / _HEAD_ITEMS_A_FACTOR, 1, MAX_FACTORS - 1))
+    relative = np.maximum(strengths[-rank:] / max(strengths[-1], 1e-9), 1e-3)
+    whitened: Floats = axes[:, -rank:] * relative**-0.75
+    return whitened
 
 
 def _most_popular(known: Denoised, count: int) -> Ints:

@@ -317,6 +317,7 @@ class Model(_message.Message):
     LOWEST_RATING_FIELD_NUMBER: _builtins.int
     HIGHEST_RATING_FIELD_NUMBER: _builtins.int
     RATERS_FIELD_NUMBER: _builtins.int
+    NEIGHBOURS_FIELD_NUMBER: _builtins.int
     item_count: _builtins.int
     users: _builtins.float
     """How many users took part, counted with noise."""
@@ -345,6 +346,10 @@ class Model(_message.Message):
     def residual_factors(self) -> Global___ItemEstimate:
         """What kind of user rates each item highly."""
 
+    @_builtins.property
+    def neighbours(self) -> _common_pb2.SparseRows:
+        """Items x items: what having one item adds to another's score, beyond the factors. May be absent."""
+
     def __init__(
         self,
         *,
@@ -359,10 +364,11 @@ class Model(_message.Message):
         lowest_rating: _builtins.float = ...,
         highest_rating: _builtins.float = ...,
         raters: _builtins.float | None = ...,
+        neighbours: _common_pb2.SparseRows | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "neighbours", b"neighbours", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "highest_rating", b"highest_rating", "item_count", b"item_count", "lowest_rating", b"lowest_rating", "mean", b"mean", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors", "trainings", b"trainings", "users", b"users"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raters", b"_raters", "effects", b"effects", "highest_rating", b"highest_rating", "item_count", b"item_count", "lowest_rating", b"lowest_rating", "mean", b"mean", "neighbours", b"neighbours", "popularity", b"popularity", "preference_factors", b"preference_factors", "raters", b"raters", "residual_factors", b"residual_factors", "trainings", b"trainings", "users", b"users"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__raters: _TypeAlias = _typing.Literal["raters"]  # noqa: Y015
     _WhichOneofArgType__raters: _TypeAlias = _typing.Literal["_raters", b"_raters"]  # noqa: Y015

@@ -5,15 +5,17 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from trustveil.arrays.rows import Ints, Scale
+from trustveil.arrays.rows import Ints, Rows, Scale
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.recommend.model.queries import MAX_FACTORS, ItemQuery, Statistic
 from trustveil.recommend.model.totals import Estimate, Totals
-from trustveil.wire.arrays import pack, unpack, unpack_indices
+from trustveil.wire.arrays import bounded, pack, pack_rows, unpack, unpack_indices, unpack_rows
 from trustveil.wire.sums import PART_SIZE
 from trustveil.wire.v1 import model_pb2 as pb
 
 TRAINING_ID_BYTES = 16
+_MOST_NEIGHBOURS = 1000
+_LARGEST_NEIGHBOUR_WEIGHT = 1e6
 Version: TypeAlias = tuple[int, bytes]
 """Newer models have greater versions."""
 
@@ -69,6 +71,7 @@ def pack_model(totals: Totals, trainings: Sequence[bytes], scale: Scale) -> pb.M
         effects=_pack_estimate(totals.effects),
         preference_factors=_pack_estimate(totals.preference_factors),
         residual_factors=_pack_estimate(totals.residual_factors),
+        neighbours=pack_rows(totals.neighbours),
         lowest_rating=scale.low,
         highest_rating=scale.high,
     )
@@ -94,6 +97,7 @@ def unpack_totals(model: pb.Model, item_count: int, scale: Scale) -> Totals:
         _unpack_estimate(model.residual_factors, item_count, None)
         if raters
         else nothing.residual_factors,
+        _unpack_neighbours(model, item_count),
     ).rescaled(Scale(model.lowest_rating, model.highest_rating), scale)
 
 
@@ -112,6 +116,18 @@ def pack_version(version: Version) -> pb.ModelVersion:
 
 def unpack_version(message: pb.ModelVersion) -> Version:
     return message.trainings, message.last_training
+
+
+def _unpack_neighbours(model: pb.Model, item_count: int) -> Rows:
+    if not model.HasField("neighbours"):
+        return Rows.empty(item_count, item_count)
+    rows = unpack_rows(model.neighbours, model.item_count)
+    bounded(rows.values, 0, _LARGEST_NEIGHBOUR_WEIGHT)
+    if len(rows) != model.item_count or len(np.unique(rows.items)) > _MOST_NEIGHBOURS:
+        raise InvalidInput(
+            f"a model's neighbours need a row for each item, and name at most {_MOST_NEIGHBOURS:,}"
+        )
+    return Rows.stack([rows, Rows.empty(item_count - len(rows), item_count)])
 
 
 def _pack_estimate(estimate: Estimate) -> pb.ItemEstimate:
