@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from trustveil.cli.commands import lab
-from trustveil.cluster.generated import generate_ratings
+from trustveil.cluster.generated import generate_events, generate_ratings
 from trustveil.errors import InvalidInput
 
 
@@ -43,7 +43,11 @@ def test_evaluate_takes_a_test_file_and_settings_and_repeats_itself(ratings_file
     given = tmp_path / "train.csv", "--test", tmp_path / "test.csv", "--config", tmp_path / "c.toml"
     result = run(lab.evaluate, *given)
     table = {row["figure"]: row for row in csv.DictReader(result.stdout.splitlines())}
-    assert float(table["coverage"]["model"]) == 0 < float(table["coverage"]["no privacy"])
+    assert (
+        float(table["coverage"]["model"])
+        == float(table["coverage"]["alone"])
+        < float(table["coverage"]["no privacy"])
+    )
     assert "users" in result.stderr
     assert run(lab.evaluate, *given).stdout == result.stdout
     assert "--test takes the place" in run(lab.evaluate, *given, "--folds", 3, code=2).stderr
@@ -89,3 +93,53 @@ def test_a_table_that_could_not_be_written_is_refused_before_the_work(command, t
 def test_a_hit_must_be_a_possible_rating(ratings_file, liked):
     with pytest.raises(InvalidInput, match="outside the rating scale, 1 to 5"):
         run(lab.evaluate, ratings_file, "--liked", liked)
+
+
+@pytest.fixture(scope="module")
+def event_files(tmp_path_factory):
+    (events, items), folder = generate_events(360, 80), tmp_path_factory.mktemp("events")
+    columns = (events.user_index, events.item_index, events.kind_index, events.times)
+    lines = [
+        f"u{u},{items.ids[i]},{events.kinds[k]},{t}" for u, i, k, t in zip(*columns, strict=True)
+    ]
+    (folder / "events.csv").write_text("\n".join(["user,item,kind,time", *lines]))
+    genres = zip(items.ids, items.attributes["genres"], strict=True)
+    lines = [f"{item},{'|'.join(values)}" for item, values in genres]
+    (folder / "items.csv").write_text("\n".join(["item,genres", *lines, "unseen,Drama"]))
+    return (
+        "--events",
+        folder / "events.csv",
+        "--items",
+        folder / "items.csv",
+        "--attribute",
+        "genres",
+    )
+
+
+def test_evaluate_shows_on_events_what_joining_is_worth_to_small_members(event_files):
+    found = json.loads(run(lab.evaluate, *event_files, "--members", 12, "--json").stdout)
+    methods = found["methods"]
+    assert found["members"] == 12 and found["ndcg"] == methods["sums"]["ndcg"]
+    assert methods["alone"]["over_alone"] == 1 < methods["pooled"]["over_alone"]
+    assert (
+        0 < methods["pairs"]["gain_low"] < methods["pairs"]["gain"] < methods["pairs"]["gain_high"]
+    )
+
+
+def test_evaluate_splits_events_by_time_or_file_and_says_when_no_network_can_form(event_files):
+    result = run(lab.evaluate, *event_files, "--members", 2, "--by-time")
+    table = {row["figure"]: row for row in csv.DictReader(result.stdout.splitlines())}
+    assert table["ndcg"]["home"] == table["ndcg"]["pairs"] and "too few" in result.stderr
+    with pytest.raises(InvalidInput, match="new items to test on"):
+        run(lab.evaluate, *event_files, "--test", event_files[1])
+    with pytest.raises(InvalidInput, match="360 users cannot be dealt among 361"):
+        run(lab.evaluate, *event_files, "--members", 361)
+    assert "need --engine" in run(lab.evaluate, *event_files, "--engine", "trust", code=2).stderr
+
+
+@pytest.mark.rule("R19")
+def test_audit_reads_users_back_from_plain_ease_and_hardly_from_a_peer(event_files):
+    attacks = json.loads(run(lab.audit, *event_files, "--json").stdout)["attacks"]
+    names = [f"read_back_{count}_accounts" for count in (0, 2, 10)]
+    assert list(attacks) == [*names, "one_candidate", "before_and_after_erasure"]
+    assert all(attacks[name]["result"] < attacks[name]["control"] / 2 for name in names)

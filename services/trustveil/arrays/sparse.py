@@ -1,4 +1,4 @@
-"""The array kernels under both row engines.
+"""Sparse rows: cutting and changing them, and the kernel under both row engines.
 
 Comparing askers with stored rows and adding up neighbours' rows are one operation: each asker
 picks some rows of a sparse matrix, and the picked cells are combined and added up by column.
@@ -45,6 +45,18 @@ def resized(rows: Rows, item_count: int) -> Rows:
     if item_count < rows.item_count:
         rows = rows.where(rows.items < item_count)
     return replace(rows, item_count=item_count)
+
+
+def with_rows(rows: Rows, indices: Ints, new: Rows) -> Rows:
+    """`rows`, with those at `indices` replaced by the rows of `new`."""
+    order = np.arange(len(rows))
+    order[indices] = len(rows) + np.arange(len(new))
+    return Rows.stack([rows, new]).take(order)
+
+
+def cell_keys(rows: Rows) -> Ints:
+    """A number for each cell, ascending: its row, shifted left by 32 bits, plus its item."""
+    return (rows.row_of_cell.astype(np.int64) << 32) + rows.items
 
 
 def matrix_of(rows: Rows) -> Matrix:

@@ -64,7 +64,7 @@ def denoise(truth: Rows, seen: Rows, scale: Scale, rng: np.random.Generator) -> 
 
 def decoys_by_popularity(truth: Rows, seen: Rows) -> float:
     """The AUC of calling a cell real when its item is popular; 0.5 is a coin toss."""
-    return _auc(truth.item_sizes()[seen.items], _real(truth, seen))
+    return auc(truth.item_sizes()[seen.items], _real(truth, seen))
 
 
 def decoys_by_low_rank(truth: Rows, seen: Rows, rng: np.random.Generator) -> float:
@@ -75,7 +75,7 @@ def decoys_by_low_rank(truth: Rows, seen: Rows, rng: np.random.Generator) -> flo
     fit = _low_rank(seen.with_values(weights), rng)
     lift = np.arcsinh(fit * weights * len(seen.items))
     clues = (fit / weights, lift, np.log1p(truth.item_sizes()[seen.items]), np.log(sizes))
-    return _auc(_best_blend(clues, np.ones(len(real), bool), real.astype(np.float64)), real)
+    return auc(_best_blend(clues, np.ones(len(real), bool), real.astype(np.float64)), real)
 
 
 def reidentify(truth: Rows, seen: Rows, rng: np.random.Generator) -> float:
@@ -164,7 +164,7 @@ def _best_blend(clues: Sequence[Floats], fitted: Bools, target: Floats) -> Float
     return blend
 
 
-def _auc(scores: Floats | Ints, real: Bools) -> float:
+def auc(scores: Floats | Ints, real: Bools) -> float:
     """Turned round if that does better; 1 where there is no decoy to hide among."""
     reals, decoys = int(real.sum()), int((~real).sum())
     if not decoys:

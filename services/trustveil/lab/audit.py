@@ -173,7 +173,8 @@ def _repeated_queries(
     with tempfile.TemporaryDirectory() as folder:
         for query in range(QUERIES):
             so_far = truth.where(arrival <= query)
-            with closing(Database.create(Path(folder, "rows.sqlite"))) as database:
+            path = Path(folder, "rows.sqlite")
+            with closing(Database(path) if query else Database.create(path)) as database:
                 archive = Archive(database)
                 before = archive.rows_of(slots, BASE, truth.item_count)
                 archive.extend(

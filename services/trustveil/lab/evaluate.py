@@ -2,26 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from trustveil.arrays.rows import Rows, Scale
 from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
 from trustveil.lab import baselines, metrics
-from trustveil.lab.runs import model, neighbours, trust
 from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.lab.splits import Split
 from trustveil.recommend.answers import Profiles, RankingRequest, Recommender
+from trustveil.recommend.engines import DEFAULT_ENGINE, engine_named
 from trustveil.recommend.settings import Settings
 
-ENGINES: dict[str, Callable[[Rows, Scale, Settings, np.random.Generator, bool], Recommender]] = {
-    "model": model.fit,
-    "trust": trust.fit,
-    "neighbours": neighbours.fit,
-}
 Figures = dict[str, float]
 
 
@@ -66,18 +61,7 @@ class Evaluation:
         }
 
     def to_table(self) -> pa.Table:
-        """A row for each figure, with a column for each method."""
-        means = self.means()
-        names = list(means[self.engine])
-        # Spaces let a narrow terminal wrap the labels between words.
-        labels = [name.replace("_", " ") for name in names]
-        columns = {
-            method.replace("_", " "): pa.array(
-                map(figures.get, names), pa.float64(), from_pandas=True
-            )
-            for method, figures in means.items()
-        }
-        return pa.table({"figure": pa.array(labels), **columns})
+        return metrics.figures_table(self.means())
 
 
 def evaluate(
@@ -88,24 +72,26 @@ def evaluate(
     count: int = 10,
     liked: float | None = None,
     progress: Progress = no_progress,
+    **network: Any,
 ) -> Evaluation:
+    """For the default engine, `network` may give the number of `members` and the items' `text`."""
     splits = list(splits)
     scale = splits[0].scale
     liked = metrics.liked_from(scale) if liked is None else liked
     if not scale.low <= liked <= scale.high:
-        raise InvalidInput(f"--liked {liked:g} is outside the rating scale, {scale}")
+        raise InvalidInput(f"a hit of {liked:g} is outside the rating scale, {scale}")
     folds: list[dict[str, Figures]] = []
     notes: dict[str, None] = {}
     for split in splits:
         folds.append({})
-        for method, recommender in _methods(split, engine, settings, rng):
+        for method, recommender in _methods(split, engine, settings, rng, network):
             progress("evaluating folds", len(folds) - 1, len(splits))
             figures: Figures = {}
             if method != "popularity":
                 figures |= asdict(
                     metrics.accuracy(recommender, split.train, split.test, split.scale)
                 )
-            if method in (engine, "no_privacy", "popularity"):
+            if method in (engine, "alone", "no_privacy", "popularity"):
                 figures |= asdict(
                     metrics.ranking(recommender, split.train, split.test, liked, count)
                 )
@@ -117,12 +103,21 @@ def evaluate(
 
 
 def _methods(
-    split: Split, engine: str, settings: Settings, rng: np.random.Generator
+    split: Split, engine: str, settings: Settings, rng: np.random.Generator, network: dict[str, Any]
 ) -> Iterator[tuple[str, Recommender]]:
     train, scale = split.train, split.scale
-    yield engine, ENGINES[engine](train, scale, settings, rng, True)
-    yield "no_privacy", ENGINES[engine](train, scale, settings, rng, False)
-    if engine != "model":
+    spec, seed = engine_named(engine), rng.integers(2**63)
+
+    def fit(**options: bool) -> Recommender:
+        """One seed deals the users alike for every method."""
+        in_lab: Callable[..., Recommender] = resolve_name(spec.in_lab)
+        return in_lab(train, scale, settings, np.random.default_rng(seed), **network, **options)
+
+    yield engine, fit()
+    if engine == DEFAULT_ENGINE:
+        yield "alone", fit(joined=False)
+    yield "no_privacy", fit(private=False)
+    if spec.needs_rows:
         seen = SimulatedNetwork.disguised(train, scale, settings.disguise, rng).rows
         yield "disguised_item_mean", baselines.item_mean_zscore(train, scale, seen)
     yield "item_mean", baselines.item_mean(train, scale)

@@ -1,11 +1,14 @@
 """How well a recommender predicts held-out ratings and ranks held-out favourites."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
+from trustveil.arrays.lookup import among
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
+from trustveil.arrays.sparse import cell_keys
 from trustveil.lab.splits import Split
 from trustveil.recommend.answers import NO_ITEM, Predictions, Profiles, RankingRequest, Recommender
 
@@ -41,6 +44,8 @@ class Ranking:
     """The share of recommendations that are from the long tail."""
     item_coverage: float
     """The share of all items that anyone is recommended."""
+    tail_coverage: float
+    """The same share of the long tail."""
 
 
 def liked_from(scale: Scale) -> float:
@@ -97,19 +102,34 @@ def ranking(
 
 def score_lists(lists: Ints, favourites: Rows, tail: Bools) -> Ranking:
     """Score one list for each row of `favourites`, none of which is empty."""
-    width, listed = favourites.item_count, lists != NO_ITEM
-    wanted = favourites.row_of_cell.astype(np.int64) * width + favourites.items
-    hits = listed & np.isin(np.arange(len(lists))[:, None] * width + lists, wanted)
+    listed, hits = lists != NO_ITEM, _hits(lists, favourites)
+    recommended = np.bincount(lists[listed], minlength=favourites.item_count) > 0
     precision, recall = _mean(hits), _mean(hits.sum(axis=1) / favourites.sizes)
     return Ranking(
         precision=precision,
         recall=recall,
         f1=2 * precision * recall / (precision + recall) if precision + recall else 0.0,
-        ndcg=_ndcg(hits, favourites.sizes),
-        tail_ndcg=_ndcg(hits & tail[lists], favourites.where(tail[favourites.items]).sizes),
+        ndcg=_mean(_ndcg(hits, favourites.sizes)),
+        tail_ndcg=_mean(_ndcg(hits & tail[lists], favourites.where(tail[favourites.items]).sizes)),
         tail_share=_mean(tail[lists[listed]]),
-        item_coverage=len(np.unique(lists[listed])) / width,
+        item_coverage=_mean(recommended),
+        tail_coverage=_mean(recommended[tail]),
     )
+
+
+def ndcg_of_each(lists: Ints, favourites: Rows) -> Floats:
+    return _ndcg(_hits(lists, favourites), favourites.sizes)
+
+
+def figures_table(figures: Mapping[str, Mapping[str, float]]) -> pa.Table:
+    """A column for each method, and a row for each figure that the first method has."""
+    names = list(next(iter(figures.values())))
+    # Spaces let a narrow terminal wrap the labels between words.
+    columns = {
+        method.replace("_", " "): pa.array(map(own.get, names), pa.float64(), from_pandas=True)
+        for method, own in figures.items()
+    }
+    return pa.table({"figure": pa.array([name.replace("_", " ") for name in names]), **columns})
 
 
 def known_mean(figures: Sequence[float]) -> float:
@@ -118,10 +138,16 @@ def known_mean(figures: Sequence[float]) -> float:
     return _mean(values[~np.isnan(values)])
 
 
-def _ndcg(hits: Bools, wanted: Ints) -> float:
+def _hits(lists: Ints, favourites: Rows) -> Bools:
+    return among((np.arange(len(lists))[:, None] << 32) + lists, cell_keys(favourites))
+
+
+def _ndcg(hits: Bools, wanted: Ints) -> Floats:
+    """For the rows that have something to find."""
     discounts = 1 / np.log2(np.arange(hits.shape[1]) + 2)
     ideal = np.cumsum(discounts)[np.minimum(wanted[wanted > 0], len(discounts)) - 1]
-    return _mean(hits[wanted > 0] @ discounts / ideal)
+    scores: Floats = hits[wanted > 0] @ discounts / ideal
+    return scores
 
 
 def _mean(values: Floats | Bools) -> float:

@@ -31,9 +31,10 @@ ENGINES = {
         EngineSpec(
             "model",
             "learns from this peer's users and from the network's noised sums",
-            on_peer="trustveil.peer.engines.model:ModelEngine",
-            in_lab="trustveil.lab.runs.model:fit",
+            on_peer="trustveil.peer.engines.home:HomeEngine",
+            in_lab="trustveil.lab.runs.home:fit",
             trains_network=True,
+            ranks_own_items=True,
         ),
         EngineSpec(
             "trust",

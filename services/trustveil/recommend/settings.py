@@ -8,6 +8,7 @@ from pydantic import model_validator
 from trustveil.common.validation import Preset, Validated
 from trustveil.privacy.disguise import DisguiseSettings
 from trustveil.recommend.events import EventSettings
+from trustveil.recommend.home.settings import HomeSettings
 from trustveil.recommend.model import ModelSettings
 from trustveil.recommend.rows.neighbours import NeighboursSettings
 from trustveil.recommend.rows.trust import TrustSettings
@@ -25,6 +26,7 @@ class Settings(Validated):
     trust: TrustSettings = TrustSettings()
     neighbours: NeighboursSettings = NeighboursSettings()
     model: ModelSettings = ModelSettings()
+    home: HomeSettings = HomeSettings()
     events: EventSettings = EventSettings()
 
     @model_validator(mode="before")

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from trustveil.cli import output
-from trustveil.cli.file_options import any_file_options, ratings_options, scale_option
+from trustveil.cli.file_options import (
+    any_file_options,
+    attribute_option,
+    ratings_options,
+    scale_option,
+    with_catalogue_options,
+)
 from trustveil.cli.settings_options import (
     chosen_settings,
     config_option,
@@ -15,13 +21,19 @@ from trustveil.cli.settings_options import (
     preset_option,
 )
 from trustveil.formats.options import ReadOptions
+from trustveil.recommend.engines import DEFAULT_ENGINE
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
+    from trustveil.arrays.interactions import Pairs
     from trustveil.arrays.rows import Scale
+    from trustveil.formats.catalogue import Items
+    from trustveil.formats.events import Events
+    from trustveil.formats.ratings import Ratings
     from trustveil.lab.audit import Audit
     from trustveil.lab.evaluate import Evaluation
+    from trustveil.lab.joining import JoiningReport
     from trustveil.recommend.settings import Settings
     from trustveil.reports import Report
 
@@ -42,6 +54,20 @@ def _report_path(context: click.Context, option: click.Parameter, path: Path) ->
 
 
 _ratings_argument = click.argument("path", metavar="RATINGS", type=output.existing_file)
+_file_argument = click.argument("path", metavar="FILE", type=output.existing_file)
+_events_option = click.option(
+    "--events", "as_events", is_flag=True, help="The file holds events, such as purchases or plays."
+)
+_items_option = click.option(
+    "--items",
+    type=output.existing_file,
+    help="A catalogue, whose titles and attributes may be used.",
+)
+_members_option = click.option(
+    "--members",
+    type=click.IntRange(1, 1000),
+    help="Deal the file's users among this many equal members.  [default: 6]",
+)
 _seed_option = click.option(
     "--seed",
     "rng",
@@ -67,18 +93,57 @@ def _settings(config: Path | None, preset: str | None, epsilon: float | None = N
     return Settings.parse(chosen_settings(config, preset, epsilon), "--epsilon")
 
 
+def _ratings(path: Path, options: ReadOptions, scale: "Scale | None") -> "Ratings":
+    from trustveil.formats.ratings import read_ratings
+
+    ratings = read_ratings(path, options, scale)
+    output.say(str(ratings.summary))
+    return ratings
+
+
+def _events(path: Path, options: ReadOptions) -> "Events":
+    from trustveil.formats.events import read_events
+
+    events = read_events(path, options)
+    output.say(str(events.summary))
+    return events
+
+
+def _catalogue(
+    path: Path | None, attributes: tuple[str, ...], options: ReadOptions, used_in: "Pairs"
+) -> "Items | None":
+    from trustveil.formats.catalogue import read_items
+
+    if path is None:
+        if attributes:
+            raise click.UsageError("--attribute names a column of the file that --items gives")
+        return None
+    items = read_items(path, options.for_catalogue(), attributes, used_in)
+    output.say(str(items.summary))
+    return items
+
+
 @click.command()
-@_ratings_argument
+@_file_argument
+@_events_option
+@_members_option
+@_items_option
+@attribute_option
 @engine_option
 @preset_option
 @config_option
 @epsilon_option
-@click.option("--folds", type=click.IntRange(2, 100), help="How many folds.  [default: 5]")
+@click.option(
+    "--folds",
+    type=click.IntRange(2, 100),
+    help="How many folds.  [default: 5 for ratings; for events, one random fifth is tested]",
+)
 @click.option(
     "--in-order",
     is_flag=True,
-    help="Cut the folds from consecutive lines, as MovieLens 100K's standard ones are.",
+    help="For ratings, cut the folds from consecutive lines, as in MovieLens 100K's standard ones.",
 )
+@click.option("--by-time", is_flag=True, help="For events, test on the latest fifth.")
 @click.option("--test", type=output.existing_file, help="Test on this file instead of on folds.")
 @click.option(
     "-n", "count", type=click.IntRange(1, 1000), default=10, show_default=True, help="List length."
@@ -88,15 +153,20 @@ def _settings(config: Path | None, preset: str | None, epsilon: float | None = N
 @output.json_option
 @output.out_option
 @scale_option
-@ratings_options
+@with_catalogue_options
 def evaluate(
     path: Path,
+    as_events: bool,
+    members: int | None,
+    items: Path | None,
+    attributes: tuple[str, ...],
     engine: str,
     preset: str | None,
     config: Path | None,
     epsilon: float | None,
     folds: int | None,
     in_order: bool,
+    by_time: bool,
     test: Path | None,
     count: int,
     liked: float | None,
@@ -106,44 +176,89 @@ def evaluate(
     scale: "Scale | None",
     options: ReadOptions,
 ) -> None:
-    """Score an engine beside the baselines and itself with no privacy."""
-    from trustveil.formats.ratings import read_ratings
+    """Score an engine on ratings or events, beside going alone and the baselines."""
     from trustveil.formats.writing import require_writable
     from trustveil.lab import evaluate as lab
-    from trustveil.lab import splits
+    from trustveil.lab import event_splits, joining, splits
+    from trustveil.lab.runs import PEERS
 
-    if test and (folds or in_order):
-        raise click.UsageError("--test takes the place of --folds and --in-order")
+    if test and (folds or in_order or by_time):
+        raise click.UsageError("--test takes the place of --folds, --in-order and --by-time")
+    if by_time and (folds or not as_events):
+        raise click.UsageError("--by-time is for --events, and takes the place of --folds")
+    if as_events and (in_order or liked is not None):
+        raise click.UsageError("--in-order and --liked are for ratings, not for --events")
+    if engine != DEFAULT_ENGINE and (as_events or members or items):
+        raise click.UsageError(f"--events, --members and --items need --engine {DEFAULT_ENGINE}")
     if out:
         require_writable(out)
-    settings = _settings(config, preset, epsilon)
-    ratings = read_ratings(path, options, scale)
-    if test:
-        parts = [splits.given_split(ratings, read_ratings(test, options, scale))]
+    settings, members = _settings(config, preset, epsilon), members or PEERS
+    result: Evaluation | JoiningReport
+    if as_events:
+        events = _events(path, options)
+        catalogue = _catalogue(items, attributes, options, events)
+        known = event_splits.with_catalogue(events, catalogue)
+        if test:
+            ids, split = event_splits.given_split(known, _events(test, options), settings.events)
+            parts = [split]
+        elif by_time:
+            ids, parts = known.items, [event_splits.split_by_time(known, settings.events)]
+        else:
+            ids, parts = (
+                known.items,
+                list(event_splits.random_folds(known, folds, settings.events, rng)),
+            )
+        text = event_splits.text_of(ids, catalogue)
+        with output.progress_bar() as progress:
+            result = joining.evaluate(parts, members, text, settings, rng, count, progress)
+        output.say(
+            f"Tested on {result.tested:,} new items of users, dealt among {members} members."
+        )
+        for method, meaning in joining.METHODS.items():
+            output.say(f"  {method}: {meaning}")
     else:
-        parts = list(splits.folds(ratings, folds or 5, None if in_order else rng))
-    with output.progress_bar() as progress:
-        result = lab.evaluate(parts, engine, settings, rng, count, liked, progress)
-    output.say(
-        f"Tested on {result.tested:,} ratings from {parts[0].scale}. In a list of {count}, "
-        f"a hit is a rating of {result.liked:g} or more."
-    )
+        ratings = _ratings(path, options, scale)
+        catalogue, ids = _catalogue(items, attributes, options, ratings), ratings.items
+        if test:
+            tested = _ratings(test, options, scale)
+            ids, rated = (
+                list(dict.fromkeys(ids + tested.items)),
+                [splits.given_split(ratings, tested)],
+            )
+        else:
+            rated = list(splits.folds(ratings, folds or 5, None if in_order else rng))
+        network = {"members": members, "text": event_splits.text_of(ids, catalogue)}
+        with output.progress_bar() as progress:
+            given = network if engine == DEFAULT_ENGINE else {}
+            result = lab.evaluate(rated, engine, settings, rng, count, liked, progress, **given)
+        output.say(
+            f"Tested on {result.tested:,} ratings from {rated[0].scale}. In a list of {count}, "
+            f"a hit is a rating of {result.liked:g} or more."
+        )
     for note in result.notes:
         output.say(note)
     _show(result, as_json, out)
 
 
 @click.command()
-@_ratings_argument
+@_file_argument
+@_events_option
+@_members_option
+@_items_option
+@attribute_option
 @preset_option
 @config_option
 @_seed_option
 @output.json_option
 @output.out_option
 @scale_option
-@ratings_options
+@with_catalogue_options
 def audit(
     path: Path,
+    as_events: bool,
+    members: int | None,
+    items: Path | None,
+    attributes: tuple[str, ...],
     preset: str | None,
     config: Path | None,
     rng: "Generator",
@@ -152,17 +267,34 @@ def audit(
     scale: "Scale | None",
     options: ReadOptions,
 ) -> None:
-    """Attack the disguised rows that these ratings would give."""
-    from trustveil.formats.ratings import read_ratings
+    """Attack what a peer would learn at home and, for ratings, its disguised rows."""
+    from dataclasses import replace
+
     from trustveil.formats.writing import require_writable
     from trustveil.lab import audit as lab
+    from trustveil.lab.event_splits import text_of
+    from trustveil.lab.read_back import TooFewVictims, read_back
+    from trustveil.lab.runs import PEERS
+    from trustveil.recommend.events import profiles_of
 
     if out:
         require_writable(out)
     settings = _settings(config, preset)
-    ratings = read_ratings(path, options, scale)
+    ratings = None if as_events else _ratings(path, options, scale)
+    read = _events(path, options) if ratings is None else ratings.interactions()
+    text = text_of(read.items, _catalogue(items, attributes, options, read))
+    histories = profiles_of(read, settings.events).history
     with output.progress_bar() as progress:
-        result = lab.audit(ratings.rows(), ratings.scale, settings.disguise, rng, progress)
+        result = lab.Audit(len(histories), 0, 0, ())
+        if ratings is not None:
+            result = lab.audit(ratings.rows(), ratings.scale, settings.disguise, rng, progress)
+        try:
+            at_home = read_back(histories, members or PEERS, rng, text, progress)
+            result = replace(result, findings=(*result.findings, *at_home))
+        except TooFewVictims as shortfall:
+            if as_events:
+                raise
+            output.say(f"Learning at home was not attacked: {shortfall}.")
     output.say(
         "Higher is worse for privacy. The baseline is an attacker without that attack's clue; "
         "the control is the same attack on weaker protection."
@@ -191,11 +323,10 @@ def tune(
     options: ReadOptions,
 ) -> None:
     """Search for the best trade of accuracy for privacy, and write it for `init --config`."""
-    from trustveil.formats.ratings import read_ratings
     from trustveil.formats.writing import writing
     from trustveil.lab.tune import report, search
 
-    ratings = read_ratings(path, options, scale)
+    ratings = _ratings(path, options, scale)
     with output.progress_bar() as progress:
         tuning = search.tune(ratings.rows(), ratings.scale, rng, privacy, progress)
     config = out.with_suffix(".toml")
@@ -207,7 +338,7 @@ def tune(
 
 @click.command()
 @click.argument("paper", type=click.Choice(["trust", "hierarchy", "multilevel"]))
-@click.argument("path", metavar="FILE", type=output.existing_file)
+@_file_argument
 @_report_option
 @_seed_option
 @scale_option
@@ -223,16 +354,15 @@ def reproduce(
 
             report = on_table(read_table(path, options), path.name, rng, progress)
         else:
-            from trustveil.formats.ratings import read_ratings
             from trustveil.lab.papers import hierarchy, trust
 
-            ratings = read_ratings(path, options, scale)
+            ratings = _ratings(path, options, scale)
             run = trust.reproduce if paper == "trust" else hierarchy.reproduce
             report = run(ratings.rows(), ratings.scale, path.name, rng, progress)
     _publish(report, out)
 
 
-def _show(result: "Evaluation | Audit", as_json: bool, out: Path | None) -> None:
+def _show(result: "Evaluation | JoiningReport | Audit", as_json: bool, out: Path | None) -> None:
     from trustveil.reports.page import json_ready
 
     if as_json:

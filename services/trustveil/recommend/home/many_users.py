@@ -1,0 +1,147 @@
+"""A large peer's own users, in memory that follows the data and in bounded time for each list.
+
+EASE runs in its primal form on a fixed number of popular items. All other items are scored by the
+asker's nearest neighbours. Both leave out the largest contribution that any neighbour makes.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from trustveil.arrays.lookup import positions
+from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.arrays.sparse import Matrix, matrix_of
+from trustveil.recommend.home.algebra import ItemVectors, inverse
+from trustveil.recommend.home.contributions import Contributions
+from trustveil.recommend.home.preferences import Preferences
+
+_HEAD_ITEMS = 2500
+_FEWEST_HOLDERS = 20
+_HEAD_RIDGE = 400.0
+_ITEM_DAMPING = 0.3
+_NEIGHBOURS = 200
+_HOLDERS_SEARCHED = 500
+_ITEMS_SEARCHED = 64
+"""A search reads so many holders of each of so many of the asker's rarest items."""
+_SHARPNESS = 2
+
+
+def ridge_shares(rows: Rows) -> tuple[Floats, Floats]:
+    """Factors on the ridge that make long histories and popular items count for less."""
+    holders = rows.item_sizes()
+    users, items = np.sqrt(rows.sizes), (holders + 1.0) ** _ITEM_DAMPING
+    users *= np.average(1 / users, weights=rows.sizes)
+    items *= np.average(1 / items, weights=holders)
+    return users.astype(np.float32), items.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class HeadCounts:
+    """For each two popular items, the sum of n^-1/2 times both preferences over all users."""
+
+    items: Ints
+    counts: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        holders = rows.item_sizes()
+        items = np.sort(np.argsort(-holders, kind="stable")[:_HEAD_ITEMS])
+        items = items[holders[items] >= _FEWEST_HOLDERS]
+        return cls(items, _pair_sums(rows, items))
+
+    def replacing(self, before: Rows, after: Rows) -> Self:
+        change = _pair_sums(after, self.items) - _pair_sums(before, self.items)
+        return type(self)(self.items, self.counts + change)
+
+
+def _pair_sums(rows: Rows, items: Ints) -> Floats:
+    roots = np.repeat(np.maximum(rows.sizes, 1).astype(np.float32) ** -0.25, rows.sizes)
+    weighted = matrix_of(rows.with_values(rows.values * roots))[:, items]
+    return (weighted.T.tocsr() @ weighted).toarray()
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    histories: Preferences
+    shared: Matrix
+    """Users x the items that at least two of them hold."""
+    holders: Rows
+    """For each item, its latest holders, each with their preference over their row's length."""
+    rarity: Floats
+
+    @classmethod
+    def of(cls, histories: Preferences, shared: Ints) -> Self:
+        rows = histories.rows
+        matrix = matrix_of(rows)
+        by_item = matrix.T.tocsr()
+        sizes = np.diff(by_item.indptr)
+        kept = np.minimum(sizes, _HOLDERS_SEARCHED)
+        cells = np.repeat(by_item.indptr[1:] - np.cumsum(kept), kept) + np.arange(kept.sum())
+        users = by_item.indices[cells]
+        values = by_item.data[cells] / np.sqrt(rows.sizes)[users]
+        holders = Rows.from_sizes(kept, users, values, len(rows))
+        return cls(histories, matrix[:, shared], holders, np.log1p(len(rows) / (sizes + 1.0)))
+
+    def nearest(self, askers: Preferences, asker: int) -> tuple[Ints, Floats]:
+        """The rows of the users most like this asker, who is not among them, and how alike."""
+        items, values = askers.rows.row(asker)
+        weights = values * self.rarity[items]
+        rarest = np.argsort(-weights, kind="stable")[:_ITEMS_SEARCHED]
+        found = self.holders.take(items[rarest])
+        overlaps = np.bincount(found.items, found.values * np.repeat(weights[rarest], found.sizes))
+        users = np.flatnonzero(overlaps > 0)
+        users = users[self.histories.slots[users] != askers.slots[asker]]
+        if len(users) > _NEIGHBOURS:
+            users = users[np.argpartition(overlaps[users], -_NEIGHBOURS)[-_NEIGHBOURS:]]
+        return users, overlaps[users]
+
+    def scores(self, askers: Preferences) -> Floats:
+        scores = np.zeros((len(askers), self.shared.shape[1]), np.float32)
+        for asker, size in enumerate(askers.rows.sizes.tolist()):
+            users, overlaps = self.nearest(askers, asker)
+            if len(users):
+                weights = overlaps[None] ** _SHARPNESS / size
+                scores[asker] = Contributions(self.shared[users].T).without_largest(weights)
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class HeadEase:
+    neighbours: Neighbours
+    head: Matrix
+    """Users x popular items."""
+    precision: ItemVectors
+    ridges: Floats
+
+    @classmethod
+    def fit(cls, head: HeadCounts, neighbours: Neighbours) -> Self:
+        rows = neighbours.histories.rows
+        user_ridges, item_ridges = ridge_shares(rows)
+        ridges = np.float32(_HEAD_RIDGE * user_ridges[0] / np.sqrt(rows.sizes[0]))
+        ridges = ridges * item_ridges[head.items]
+        precision = ItemVectors.of(head.items, inverse(head.counts + np.diag(ridges)))
+        return cls(neighbours, matrix_of(rows)[:, head.items], precision, ridges)
+
+    def scores(self, askers: Preferences) -> Floats:
+        """An item's sum over all users follows from the solution alone, with no pass over them."""
+        histories = self.neighbours.histories
+        solutions = self._solutions(askers)
+        scores = solutions * -self.ridges
+        for asker, solution in enumerate(solutions):
+            users, _ = self.neighbours.nearest(askers, asker)
+            rows = self.head[users]
+            weights = rows @ solution / np.sqrt(histories.rows.sizes[users])
+            scores[asker] -= Contributions(rows.T).largest(weights[None])[0]
+        scores /= self.ridges * self.precision.vectors.diagonal()
+        return np.maximum(scores, 0, out=scores)
+
+    def _solutions(self, askers: Preferences) -> Floats:
+        """An asker's own stored row is taken out of the fit, by Sherman and Morrison's formula."""
+        histories, solutions = self.neighbours.histories, self.precision.summed(askers.rows)
+        rows = positions(histories.slots, askers.slots)
+        inside, own = np.flatnonzero(rows >= 0), rows[rows >= 0]
+        stored, shifts = self.head[own].toarray(), self.precision.summed(histories.rows.take(own))
+        room = np.sqrt(histories.rows.sizes[own]) - np.vecdot(stored, shifts)
+        solutions[inside] += shifts * (np.vecdot(stored, solutions[inside]) / room)[:, None]
+        return solutions
