@@ -368,6 +368,15 @@ def test_a_bad_rating_changes_nothing(tmp_path, user, value):
     assert store.users.count() == 0
 
 
+def test_an_id_is_not_cut_short_at_a_nul(tmp_path):
+    store, _ = open_store(tmp_path)
+    rate(store, "u", "waiting", 3)
+    for user, item in [("u", "waiting\0"), ("u\0", "waiting"), ("u", "\0")]:
+        with pytest.raises(NotFound):
+            store.remove(user, item)
+    assert not store.users.knows("u\0")
+
+
 def test_a_database_of_a_later_format_is_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "peer.db")) as later:
         later.execute("PRAGMA user_version = 99")

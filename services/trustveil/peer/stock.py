@@ -102,6 +102,14 @@ class StockStore:
             codes[unlisted] = self._unlisted_codes([names[at] for at in unlisted.tolist()])
         return codes
 
+    def held_code(self, item: str, index: ItemIndex) -> int | None:
+        """As `codes` for one item, but None where it has no code yet."""
+        names = index.resolved([item])
+        if (position := int(index.catalogue.positions(names)[0])) != NOT_LISTED:
+            return position
+        found = self._database.query("SELECT -number FROM unlisted_items WHERE id = ?", names)
+        return found[0][0] if found else None
+
     def unlisted_ids(self, codes: Ints | None = None) -> dict[int, str]:
         """By code, the ids of these unlisted items, or of all."""
         statement = "SELECT -number, id FROM unlisted_items"

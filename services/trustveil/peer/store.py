@@ -157,9 +157,9 @@ class InteractionStore:
         """Delete a user's rating of an item, and their events with it."""
         with self._database.transaction():
             slots = np.array([self.users.slot_of(user)])
-            (code,) = self._stock.codes([item], self._adopt(self.items))
+            code = self._stock.held_code(item, self._adopt(self.items))
             old = self._histories.read(slots)
-            if code not in old.entries["item"]:
+            if code is None or code not in old.entries["item"]:
                 raise NotFound(f"{user!r} has not rated {item!r}, and has no event with it")
             self._write(slots, old, old.where(old.entries["item"] != code))
         self._withdraw(slots)
