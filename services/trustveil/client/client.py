@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from trustveil.client.sharing import SharingClient
     from trustveil.client.stock import StockSource
     from trustveil.client.tables import TablesClient
+    from trustveil.recommend.home.benefit_report import PeerBenefit
     from trustveil.recommend.model.budget_status import BudgetStatus
 
 _USERS_IN_A_PAGE = 10_000
@@ -239,6 +240,20 @@ class Client:
         from trustveil.client.training import train
 
         return train(self.session, engine, network, progress)
+
+    def benefit(self, peer: str | None = None) -> "list[PeerBenefit]":
+        """What each source is worth on each peer's own held-out users, with 95% intervals."""
+        from trustveil.client import home
+
+        return home.benefit(self.session, peer)
+
+    def learn_at_home(
+        self, enabled: bool | None = None, peer: str | None = None
+    ) -> dict[str, bool]:
+        """Turn learning from own users on or off, if told to. Gives each peer's state."""
+        from trustveil.client import home
+
+        return home.learn_at_home(self.session, enabled, peer)
 
     def budget(self, user: str) -> "BudgetStatus":
         """What a user has spent on the network's trainings, and what they have left."""
