@@ -93,11 +93,15 @@ def test_rows_that_left_before_anyone_fetched_them_may_come_back(owner):
     assert (report.added, report.levels[0].rows_after) == (100, 400)
 
 
-def test_everyone_can_be_erased(owner):
+def test_everyone_can_be_erased_and_the_table_go_on(owner):
     owner.add(FIRST, KEYED)
     owner.grant("bob", "partner")
     owner.erase(*FIRST["id"].to_pylist())
     assert owner.read("bob") == []
+    assert not any(income.tobytes() in owner.stored_bytes() for income in FIRST["income"].to_numpy()[:20])
+    owner.append(later := patients(400, 800))
+    incomes = owner.fetch("bob")[1]["income"]
+    assert np.isclose(np.median(incomes), np.median(later["income"]), rtol=0.1)
 
 
 @pytest.mark.rule("R20")

@@ -10,7 +10,18 @@ import pytest
 from tests.owner.extracts import COLUMNS, KEYED, LEVELS, by_row, edited, patients, without
 from tests.owner.in_process import Owner
 
-SHAPES = ("varied", "large classes", "no quasi", "visits", "diverse")
+SHAPES = ("varied", "large classes", "no quasi", "visits", "diverse", "untidy")
+
+
+def untidy(rows, rng):
+    """With empty cells, values that are nearly rare, and a weight."""
+    for name in ("age", "income"):
+        gappy = pa.array(rows[name].to_numpy(), mask=rng.random(len(rows)) < 0.1)
+        rows = rows.set_column(rows.schema.get_field_index(name), name, gappy)
+    rare = np.where(rng.random(len(rows)) < 0.15, rng.choice([*"abcdefghij"], len(rows)), "flu")
+    diagnoses = np.where(rng.random(len(rows)) < 0.5, rare, rows["diagnosis"])
+    rows = rows.set_column(rows.schema.get_field_index("diagnosis"), "diagnosis", [list(diagnoses)])
+    return rows.append_column("survey_weight", [rng.integers(50, 500, len(rows))])
 
 
 class History:
@@ -23,6 +34,9 @@ class History:
         self.source = self.new_rows(400)
         columns = {name: COLUMNS.get(name, "identifier") for name in self.source.column_names}
         policy = KEYED | {"columns": columns} | ({"person": "patient"} if shape == "visits" else {})
+        if shape == "untidy":
+            columns["survey_weight"] = "weight"
+            policy |= {"scale": "linear", "method": "datafly"}
         if shape == "diverse":
             policy["levels"] = {name: level | {"l": 2} for name, level in LEVELS.items()}
         owner.add(self.source, policy)
@@ -36,6 +50,8 @@ class History:
         if self.shape == "visits":
             people = self.rng.integers(self.next_row // 2, size=count).tolist()
             rows = rows.append_column("patient", pa.array([f"p{person}" for person in people]))
+        if self.shape == "untidy":
+            rows = untidy(rows, self.rng)
         self.person_of |= zip(range(start, start + count), people, strict=True)
         return rows.drop_columns(["age", "city"]) if self.shape == "no quasi" else rows
 
@@ -122,6 +138,6 @@ def test_joined_editions_show_no_second_draw_and_no_small_group(tmp_path, shape)
 
 @pytest.mark.extended
 @pytest.mark.rule("R20")
-@pytest.mark.parametrize("seed", range(10, 30))
+@pytest.mark.parametrize("seed", range(10, 34))
 def test_the_same_over_more_histories(tmp_path, seed):
     run_history(tmp_path / "owner", SHAPES[seed % len(SHAPES)], seed)

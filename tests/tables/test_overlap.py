@@ -67,6 +67,15 @@ def test_tables_that_are_both_numbered_from_one_pass_unless_their_cells_agree(sa
     assert "with cells of 'age'" in compare(next_month, numbered(OLD), same_table)
 
 
+def test_a_number_that_two_tables_happen_to_share_passes_but_not_a_shared_row():
+    old, new = (
+        people(seed, 2000).set_column(0, "name", [np.arange(2000) * step + 50_000])
+        for seed, step in ((0, 1), (1, 401))
+    )
+    assert compare(new, old) is None
+    assert "1 of the identifiers" in compare(pa.concat_tables([old[7:8], new]), old)
+
+
 def test_merged_runs_notice_what_each_did():
     old = [people(seed).drop_columns("name") for seed in range(4)]
     earlier = TableFingerprints([merge_runs([prints(table) for table in old])])

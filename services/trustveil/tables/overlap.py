@@ -173,15 +173,18 @@ class Upload:
         agreeing, by_chance, filled = self._agreement(people[rows], rows, old)
         same = (agreeing >= _MOST) & (filled > 0)
         repeated = same & (filled * _divergence(agreeing, by_chance) >= _EVIDENCE)
-        if len(rows) < _FEWEST_IDENTITIES and not self._is_serial(kind):
+        if len(rows) < _FEWEST_IDENTITIES and not self._may_coincide(kind, shared):
             # Too few to test. These identifiers are no coincidence, so trust the columns' names.
             hashed = hash_texts(map(str.casefold, names), self.rows.secret)
             alike = old.holds(hashed, _COLUMNS) | (not old.of(_COLUMNS))
             repeated |= alike & (same | (shared & ~sampled).any())
-        if not repeated.any():
-            return None
-        columns = listed(names[repeated].tolist(), 3)
-        return _sharing(people[shared], kind, f"are also, with cells of {columns}, in")
+        if repeated.any():
+            columns = listed(names[repeated].tolist(), 3)
+            return _sharing(people[shared], kind, f"are also, with cells of {columns}, in")
+        identical = shared & old.holds(self.rows.complete, _ROWS)
+        if identical.any() and np.count_nonzero(shared) * _likeness(self.rows.content) < _SOME:
+            return _sharing(people[identical], kind, "are also, with all their cells, in")
+        return None
 
     def _agreement(self, people: Hashes, rows: Any, old: TableFingerprints) -> tuple[Any, Any, Any]:
         """For each column: the share of these people's cells that are known, the share that
@@ -215,16 +218,27 @@ class Upload:
             return f"{share:.0%} of these rows are also in"
         return None
 
+    def _may_coincide(self, kind: str, shared: Bools) -> bool:
+        """Whether strangers might share these identifiers, as a few plain numbers often do."""
+        are_few = np.count_nonzero(shared) < min(_FEWEST_IDENTITIES, len(shared) / 2)
+        return self._is_serial(kind) or (are_few and self._numbers(kind) is not None)
+
     def _is_serial(self, kind: str) -> bool:
         """Whether the identifiers merely number the rows or the people, from 0 or 1."""
-        names = [name for name in self.rows.identifiers if listed([name]) == kind]
-        if not names:
-            return all(map(self._is_serial, self.identities.keys() - {kind}))
-        texts: Any = self.rows.table[names[0]].cast(pa.string()).unique().drop_null()
-        if not pc.all(pc.match_substring_regex(texts, r"^\d{1,15}$")).as_py():
-            return False
-        numbers = texts.cast(pa.int64()).to_numpy()
-        return bool(numbers.min() <= 1 and numbers.max() <= 2 * len(numbers))
+        if all(listed([name]) != kind for name in self.rows.identifiers):
+            single = self.identities.keys() - {kind}
+            return bool(single) and all(map(self._is_serial, single))
+        numbers = self._numbers(kind)
+        return numbers is not None and numbers.min() <= 1 and numbers.max() <= 2 * len(numbers)
+
+    def _numbers(self, kind: str) -> Any:
+        """An identifier column's values, if they are all short whole numbers; else None."""
+        for name in self.rows.identifiers:
+            if listed([name]) == kind:
+                texts: Any = self.rows.table[name].cast(pa.string()).unique().drop_null()
+                if pc.all(pc.match_substring_regex(texts, r"^\d{1,9}$")).as_py():
+                    return texts.cast(pa.int64()).to_numpy()
+        return None
 
 
 def column_fingerprints(names: Iterable[str], secret: bytes) -> dict[str, Hashes]:
@@ -276,14 +290,14 @@ def _repetition(
     chance = (twins + 1) / (len(others) + 2)
     # Twins come in pairs, and their count is itself uncertain.
     trials = 1 / (1 / len(_distinct(rows)) + 2 * (share < 1) / len(others))
-    return (
-        share,
-        chance,
-        bool(
-            trials * _divergence(share, chance) >= _EVIDENCE
-            or (share == 1 and not twins and len(others) >= _FEWEST_IDENTITIES)
-        ),
-    )
+    is_plain = share == 1 and not twins and len(others) >= _FEWEST_IDENTITIES
+    return share, chance, bool(is_plain or trials * _divergence(share, chance) >= _EVIDENCE)
+
+
+def _likeness(rows: Hashes) -> float:
+    """The chance that two of these rows are the same."""
+    counts = np.unique(rows, return_counts=True)[1]
+    return float(counts @ (counts - 1) + 1) / len(rows) ** 2
 
 
 def _divergence(share: Any, chance: Any) -> Any:
