@@ -1,15 +1,19 @@
 """One level, one copy, for ever: through crashes and restores, and until the table is erased."""
 
 import stat
-from contextlib import closing
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from tests.owner.extracts import KEYED, patients, without
+from tests.owner.extracts import KEYED, by_row, patients, without
 from tests.owner.in_process import Owner
 from tests.support.clusters import Cluster, cli
 from tests.support.tables import POLICY, people
-from trustveil.errors import Conflict, NotReady, StorageFault
+from trustveil.errors import Conflict, NotReady, StorageFault, Unavailable
 from trustveil.storage.faults import clear_fault, open_faults
 
 
@@ -139,3 +143,34 @@ def test_a_fetch_that_an_erasure_overtakes_is_told_to_retry(owner):
     with pytest.raises(Conflict, match="try again"):
         stale.copy(stale.levels["trusted"])
     assert not any(str(owner.folder) in str(fault) for fault in open_faults())
+
+
+@pytest.mark.extended
+@pytest.mark.rule("R12", "R20")
+def test_an_owner_that_is_killed_has_each_edition_whole_or_not_at_all(owner_only):
+    tables, everyone, rng = owner_only.client.tables, patients(0, 6000), np.random.default_rng(0)
+    tables.add("t", everyone[:3000], KEYED)
+    tables.grant("t", "ann", "trusted")
+    seen, state = by_row(tables.read("t", "ann").to_pylist()), SimpleNamespace(told=0)
+
+    def extract(edition):
+        return everyone[edition - 1 : 3000 + 20 * (edition - 1)]
+
+    def refresh_until_killed():
+        with suppress(Unavailable):
+            for edition in range(tables.list()[0].edition + 1, 150):
+                state.told = tables.refresh("t", extract(edition)).edition
+
+    state.told = tables.refresh("t", extract(2)).edition
+    for _ in range(8):
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(refresh_until_killed)
+            time.sleep(rng.uniform(0.05, 0.5))
+            owner_only.kill("owner")
+            running.result()
+        [summary] = owner_only.up().client.tables.list()
+        refreshes = sum(entry.event == "refresh" for entry in tables.ledger("t"))
+        assert state.told <= summary.edition == refreshes + 1
+        assert summary.rows == len(extract(summary.edition))
+        copy = by_row(tables.read("t", "ann").to_pylist())
+        assert all(seen.setdefault(row, cells) == cells for row, cells in copy.items())

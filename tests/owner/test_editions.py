@@ -98,7 +98,9 @@ def test_everyone_can_be_erased_and_the_table_go_on(owner):
     owner.grant("bob", "partner")
     owner.erase(*FIRST["id"].to_pylist())
     assert owner.read("bob") == []
-    assert not any(income.tobytes() in owner.stored_bytes() for income in FIRST["income"].to_numpy()[:20])
+    assert not any(
+        income.tobytes() in owner.stored_bytes() for income in FIRST["income"].to_numpy()[:20]
+    )
     owner.append(later := patients(400, 800))
     incomes = owner.fetch("bob")[1]["income"]
     assert np.isclose(np.median(incomes), np.median(later["income"]), rtol=0.1)

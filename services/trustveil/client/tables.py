@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from trustveil.tables.audit import TableAudit
+    from trustveil.tables.risk.results import TableReport
 
 File: TypeAlias = str | Path
 
@@ -177,6 +178,24 @@ class TablesClient:
 
         answers = self._stub().AuditTable(pb.AuditTableRequest(table=name))
         return TypeAdapter(TableAudit).validate_json(last_answer(answers, progress).json)
+
+    def report(
+        self, name: str, out: File | None = None, *, progress: Progress = no_progress
+    ) -> "TableReport":
+        """Each level's risks, also written to `out` as a page. They are true statistics."""
+        from pydantic import TypeAdapter
+
+        from trustveil.formats.writing import require_folder
+        from trustveil.reports.table_risk import write_risk_page
+        from trustveil.tables.risk.results import TableReport
+
+        if out is not None:
+            require_folder(Path(out))
+        answers = self._stub().ReportTable(pb.ReportTableRequest(table=name))
+        found = TypeAdapter(TableReport).validate_json(last_answer(answers, progress).json)
+        if out is not None:
+            write_risk_page(found, Path(out))
+        return found
 
     def grant(
         self,

@@ -109,7 +109,7 @@ class ReleaseService:
                     try:
                         self._draw(view, level)
                     except InvalidInput as refusal:
-                        del view.levels[level_name]
+                        view.refusals[level_name] = view.levels.pop(level_name), refusal
                         note = f"The level {level_name!r} cannot be granted: {refusal}."
                         view.table = replace(view.table, notes=(*view.table.notes, note))
         yield view

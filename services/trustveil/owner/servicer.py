@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -86,13 +87,17 @@ class OwnerServicer:
     def AuditTable(
         self, request: pb.AuditTableRequest, call: Call
     ) -> Iterator[pb.AuditTableResponse]:
-        for step in with_progress(
-            lambda report: inspection.audit(self._releases, request.table, report)
-        ):
-            if isinstance(step, common_pb2.Progress):
-                yield pb.AuditTableResponse(progress=step)
-            else:
-                yield pb.AuditTableResponse(json=json.dumps(asdict(step)))
+        for part in _answers(partial(inspection.audit, self._releases, request.table), "json"):
+            yield pb.AuditTableResponse(**part)
+
+    @allow(Role.OPERATOR)
+    def ReportTable(
+        self, request: pb.ReportTableRequest, call: Call
+    ) -> Iterator[pb.ReportTableResponse]:
+        from trustveil.owner.risk_report import risk_report
+
+        for part in _answers(partial(risk_report, self._releases, request.table), "json"):
+            yield pb.ReportTableResponse(**part)
 
     @allow(Role.OPERATOR)
     def GrantTable(self, request: pb.GrantTableRequest, call: Call) -> pb.GrantTableResponse:
@@ -156,19 +161,23 @@ def _upload(
     call: Call,
     result_field: str,
 ) -> Iterator[dict[str, Any]]:
-    """The fields of each answer: reports of progress, and then the result."""
     first = next(parts, None)
     if first is None or not first.HasField("header"):
         raise InvalidInput("an upload begins with its header")
     header = first.header
     context = LedgerContext(verb, header.table, call.caller.name)
-    for step in with_progress(
-        lambda report: take(context, lambda: _receive(header, parts, verb == "add"), report)
-    ):
+    receive = partial(_receive, header, parts, verb == "add")
+    return _answers(partial(take, context, receive), result_field)
+
+
+def _answers(work: Callable[[Progress], Any], result_field: str) -> Iterator[dict[str, Any]]:
+    """The fields of each answer of a stream: reports of progress, and then the result."""
+    for step in with_progress(work):
         if isinstance(step, common_pb2.Progress):
             yield {"progress": step}
         else:
-            yield {result_field: asdict(step)}
+            result = asdict(step)
+            yield {result_field: json.dumps(result) if result_field == "json" else result}
 
 
 def _receive(header: pb.Upload, parts: UploadParts, has_policy: bool) -> Extract:

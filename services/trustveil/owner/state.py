@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from trustveil.arrays.rows import Bools
+from trustveil.errors import InvalidInput
 from trustveil.owner.grants import Grants
 from trustveil.owner.ledger import Ledger
 from trustveil.owner.real_copies import RealCopies
@@ -35,6 +36,8 @@ class TableView:
         self.contents = state.store.open(name, first_batch_only)
         self.table = self.contents.table
         self.levels = state.grants.levels(self.table)
+        self.refusals: dict[str, tuple[Level, InvalidInput]] = {}
+        """Levels that an inspection took out of `levels`, with the reason."""
         self.real = RealCopies(self.contents, state.grants.old_levels(self.table))
         self.synthetic = SyntheticCopies(state.store, self.contents)
 

@@ -57,7 +57,7 @@ def draft(file: Path, out: Path | None, options: ReadOptions) -> None:
 
     if out and out.is_file():
         raise click.ClickException(f"{out} exists, and may hold your edits; name a new file")
-    policy = draft_policy(file, options).encode()
+    policy = draft_policy(file, options, lambda summary: say(str(summary))).encode()
     if out is None:
         click.echo(policy, nl=False)
         return

@@ -78,6 +78,11 @@ class OwnerServiceStub:
                 request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableResponse.FromString,
                 _registered_method=True)
+        self.ReportTable = channel.unary_stream(
+                '/trustveil.wire.v1.OwnerService/ReportTable',
+                request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableRequest.SerializeToString,
+                response_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableResponse.FromString,
+                _registered_method=True)
         self.GrantTable = channel.unary_unary(
                 '/trustveil.wire.v1.OwnerService/GrantTable',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.GrantTableRequest.SerializeToString,
@@ -175,6 +180,13 @@ class OwnerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReportTable(self, request, context):
+        """Describes each level, and attacks trial copies of it beside a control. It releases nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GrantTable(self, request, context):
         """Gives a recipient a level, in place of any that they had.
         """
@@ -260,6 +272,11 @@ def add_OwnerServiceServicer_to_server(servicer, server):
                     servicer.AuditTable,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableResponse.SerializeToString,
+            ),
+            'ReportTable': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReportTable,
+                    request_deserializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableRequest.FromString,
+                    response_serializer=trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableResponse.SerializeToString,
             ),
             'GrantTable': grpc.unary_unary_rpc_method_handler(
                     servicer.GrantTable,
@@ -512,6 +529,33 @@ class OwnerService:
             '/trustveil.wire.v1.OwnerService/AuditTable',
             trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableRequest.SerializeToString,
             trustveil_dot_wire_dot_v1_dot_owner__pb2.AuditTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/trustveil.wire.v1.OwnerService/ReportTable',
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableRequest.SerializeToString,
+            trustveil_dot_wire_dot_v1_dot_owner__pb2.ReportTableResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,8 @@ class OwnerServiceStub:
     """The first rows of the true table and of each level's copy. It releases nothing."""
     AuditTable: _grpc.UnaryStreamMultiCallable[_owner_pb2.AuditTableRequest, _owner_pb2.AuditTableResponse]
     """Attacks each level's copy, and all of them pooled. It releases nothing."""
+    ReportTable: _grpc.UnaryStreamMultiCallable[_owner_pb2.ReportTableRequest, _owner_pb2.ReportTableResponse]
+    """Describes each level, and attacks trial copies of it beside a control. It releases nothing."""
     GrantTable: _grpc.UnaryUnaryMultiCallable[_owner_pb2.GrantTableRequest, _owner_pb2.GrantTableResponse]
     """Gives a recipient a level, in place of any that they had."""
     WithdrawGrant: _grpc.UnaryUnaryMultiCallable[_owner_pb2.WithdrawGrantRequest, _owner_pb2.WithdrawGrantResponse]
@@ -129,6 +131,14 @@ class OwnerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_owner_pb2.AuditTableResponse]:
         """Attacks each level's copy, and all of them pooled. It releases nothing."""
+
+    @_abc_1.abstractmethod
+    def ReportTable(
+        self,
+        request: _owner_pb2.ReportTableRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_owner_pb2.ReportTableResponse]:
+        """Describes each level, and attacks trial copies of it beside a control. It releases nothing."""
 
     @_abc_1.abstractmethod
     def GrantTable(
