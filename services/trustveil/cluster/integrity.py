@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from trustveil.errors import NotFound, TrustveilError
 from trustveil.network.config import CONFIG_FILE, read_config
-from trustveil.network.directory import ROLES_WITHOUT_CATALOGUE, Directory
+from trustveil.network.directory import Directory
 from trustveil.network.identity import IDENTITY_FILE, MemberIdentity
 from trustveil.network.member_folder import PENDING_FILE, MemberFolder
-from trustveil.network.roster import Role
+from trustveil.network.roster import ROLES_WITHOUT_CATALOGUE, Role
 from trustveil.storage import database
 from trustveil.storage.blobs import blob_path, verify_blob
 from trustveil.storage.erasures import JOURNAL_FILE, parse_journal
