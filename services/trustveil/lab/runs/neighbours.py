@@ -13,7 +13,7 @@ import numpy as np
 from trustveil.arrays.lookup import positions
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.arrays.sparse import ratio
-from trustveil.lab.runs.network import SimulatedNetwork, SimulatedRecommender
+from trustveil.lab.runs.network import SimulatedNetwork, answered_at_home
 from trustveil.lab.runs.trust import shake_hands
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.rows import neighbours
@@ -61,10 +61,8 @@ def recommender(
     grouping: Grouping,
     settings: NeighboursSettings,
     rng: np.random.Generator,
-) -> SimulatedRecommender:
-    return SimulatedRecommender(
-        network, _Groups(network, grouping, settings, rng), settings.refined
-    )
+) -> Recommender:
+    return answered_at_home(network, _Groups(network, grouping, settings, rng), settings.refined)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """What the row engines' runs share: users dealt among nodes, each with a disguised row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Ints, Rows, Scale
 from trustveil.lab.runs import PEERS
+from trustveil.lab.runs.routing import RoutedRecommender
 from trustveil.privacy.disguise import SMALLEST_BATCH, DisguiseSettings, disguise
 from trustveil.privacy.zscores import zscores
-from trustveil.recommend.answers import Predictions, Profiles, Provenance, RankingRequest, Rankings
 from trustveil.recommend.rows.evidence import DisguisedMatrix
 from trustveil.recommend.rows.finishing import RatingPrior
 from trustveil.recommend.rows.recommender import LocalEvidence, NeighbourSource, RowRecommender
@@ -82,44 +82,9 @@ def _rows_of(rows: Rows, slots: Ints) -> Rows:
     return found.where((slots >= 0)[found.row_of_cell])
 
 
-@dataclass(frozen=True)
-class SimulatedRecommender:
-    """Answers each user from their own node."""
-
-    network: SimulatedNetwork
-    neighbour_source: NeighbourSource
-    refined: bool
-
-    def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:
-        values, support = np.zeros(len(rows)), np.zeros(len(rows), np.int32)
-        sources = []
-        for users, own, recommender in self._by_node(profiles, np.unique(rows)):
-            pairs = np.flatnonzero(np.isin(rows, users))
-            found = recommender.predict(own, np.searchsorted(users, rows[pairs]), items[pairs])
-            values[pairs], support[pairs] = found.values, found.support
-            sources.append(found.provenance)
-        return Predictions(values, support, Provenance.combine(sources))
-
-    def recommend(self, request: RankingRequest) -> Rankings:
-        profiles, count = request.profiles, request.count
-        shape = (len(profiles.slots), min(count, profiles.ratings.item_count))
-        items, scores = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-        sources = []
-        for users, own, recommender in self._by_node(profiles, np.arange(shape[0])):
-            found = recommender.recommend(replace(request, profiles=own))
-            items[users], scores[users] = found.items, found.scores
-            sources.append(found.provenance)
-        return Rankings(items, scores, Provenance.combine(sources))
-
-    def _by_node(
-        self, profiles: Profiles, asking: Ints
-    ) -> list[tuple[Ints, Profiles, RowRecommender]]:
-        nodes = self.network.nodes[profiles.slots[asking]]
-        return [
-            (
-                users := asking[nodes == node],
-                profiles.take(users),
-                RowRecommender(self.neighbour_source, self.network.homes[node], self.refined),
-            )
-            for node in np.unique(nodes)
-        ]
+def answered_at_home(
+    network: SimulatedNetwork, neighbour_source: NeighbourSource, refined: bool
+) -> RoutedRecommender:
+    return RoutedRecommender(
+        network.nodes, lambda node: RowRecommender(neighbour_source, network.homes[node], refined)
+    )

@@ -7,7 +7,7 @@ call `recommender` for each n, t and number of hops.
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
-from trustveil.lab.runs.network import SimulatedNetwork, SimulatedRecommender
+from trustveil.lab.runs.network import SimulatedNetwork, answered_at_home
 from trustveil.recommend.answers import Recommender
 from trustveil.recommend.rows import propagation
 from trustveil.recommend.rows.handshake import RowSummary, compare_at_home, require_within_limit
@@ -34,7 +34,7 @@ def shake_hands(network: SimulatedNetwork, settings: TrustSettings) -> Handshake
 def recommender(
     network: SimulatedNetwork, lists: HandshakeResult, settings: TrustSettings
 ) -> Recommender:
-    return SimulatedRecommender(network, _Trustees(network, lists, settings), settings.refined)
+    return answered_at_home(network, _Trustees(network, lists, settings), settings.refined)
 
 
 class _Trustees:
