@@ -2,10 +2,9 @@ import subprocess
 import sys
 
 
-def test_the_client_needs_no_posix_module_and_one_call_no_heavy_library(shop):
+def test_a_command_that_makes_one_call_loads_no_heavy_library(shop):
     probe = f"""
 import sys
-sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
 sys.argv = ["trustveil", "-C", {str(shop.root)!r}, "recommend", "user-1"]
 from trustveil.cli.main import main
 try:

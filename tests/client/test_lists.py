@@ -130,3 +130,18 @@ def test_the_commands_give_lists(shop):
 def test_a_malformed_request_is_refused(shop, call, error):
     with pytest.raises(error):
         call(shop.client)
+
+
+def test_an_own_item_is_recommended_and_stays_out_of_the_catalogue(shop, stock, tmp_path):
+    client, title = shop.client, shop.items.titles[0]
+    genres = "|".join(shop.items.attributes["genres"][0])
+    rows = f"item,title,genres\nown,{title} Again,{genres}|Local\nfilm-002,,\n"
+    assert stock(saved(tmp_path, rows), attributes=["genres"]).own == 1
+    assert client.record("local", "own")
+    assert set(ids(client.similar("film-001"))) == {"own", "film-002"}
+    assert ids(client.recommend("local")) == ["film-002"]
+    (entry,) = client.recommend("nobody", where={"genres": "Local"})
+    assert (entry.item, entry.title) == ("own", f"{title} Again")
+    assert f"{title} Again" not in shop.cli("catalogue", "list").stdout
+    stock(["film-002"])
+    assert ids(client.similar("own")) == ["film-002"]

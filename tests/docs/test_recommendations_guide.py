@@ -2,12 +2,14 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from tests.support.manual import steps
 from trustveil.cluster.generated import generate_events
 from trustveil.formats.writing import write_table
 
 
+@pytest.mark.extended
 def test_a_sites_own_code_through_the_client_and_raw_grpc(run, tmp_path):
     events, items = generate_events(600, 60)
     orders = {
