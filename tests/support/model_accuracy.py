@@ -20,6 +20,8 @@ DATA_SETS = {
     "MovieTweetings": "movietweetings/ratings.dat",
     "Jester": "jester/jester-data-1.zip",
 }
+TARGETS = {"MovieLens 100K": (0.742, 1.7), "MovieLens 1M": (0.687, 1.95)}
+"""The highest MAE, and the lowest nDCG@10 as a multiple of popularity's."""
 
 
 class Figures(NamedTuple):

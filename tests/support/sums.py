@@ -21,6 +21,7 @@ from trustveil.wire.arrays import pack, unpack
 from trustveil.wire.sums import PROTOCOL
 from trustveil.wire.v1 import model_pb2 as pb
 from trustveil.wire.v1.model_pb2_grpc import ModelServiceStub
+from trustveil.wire.v1.peer_pb2 import TRAINING_PART_NETWORK, TrainRequest
 
 
 def peer_statuses(cluster):
@@ -30,6 +31,16 @@ def peer_statuses(cluster):
 def most_spent(cluster):
     running = (each for each in peer_statuses(cluster).values() if each["healthy"])
     return {each["name"]: each["budget"]["epsilon_spent"] for each in running}
+
+
+def start_training(cluster, peer):
+    """The network's part alone, on this trainer: its progress, and then its report."""
+    request = TrainRequest(engine="model", part=TRAINING_PART_NETWORK)
+    return iter(cluster.client.session.router.stub(peer).Train(request))
+
+
+def train_at(cluster, peer):
+    return list(start_training(cluster, peer))[-1].report
 
 
 def network_figures(training):

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tests.support.sums import network_figures
+from trustveil.errors import NotReady
 from trustveil.formats.catalogue import Items
 
 DAYS = 364
@@ -57,12 +59,15 @@ class Year:
                 yield self._train(client, day)
                 self._forget_some(client, day)
 
-    def standings(self, client, limit=10_000):
+    def budgets(self, client, limit=10_000):
         """The budgets of users who are there at the end, those who returned included."""
         return [client.budget(user) for user in client.users(limit=limit)]
 
     def _train(self, client, day):
-        (figures,) = client.train().figures.values()
+        try:
+            figures = network_figures(client.train())
+        except NotReady:
+            figures = {}
         ratings, stored = self.ratings, self._stored(day)
         counts = np.bincount(ratings.user_index[stored], minlength=len(ratings.users))
         sums = np.bincount(ratings.user_index[stored], ratings.values[stored], len(counts))
@@ -84,6 +89,8 @@ class Year:
         for turn, user in enumerate(self.rng.choice(present, len(present) // 100, replace=False)):
             client.forget(self.ratings.users[user])
             self.since[user] = DAYS if turn % 2 else day + 1
+            if not turn % 2:  # An import does not bring a forgotten user back, but an event does.
+                client.record(self.ratings.users[user], self._released_on(0)[0])
 
     def _stored(self, day):
         return (

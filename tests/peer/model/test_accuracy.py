@@ -1,20 +1,18 @@
 import pytest
 
-from tests.support.model_accuracy import measure
-
-pytestmark = pytest.mark.slow
+from tests.support.model_accuracy import DATA_SETS, TARGETS, measure
 
 
-@pytest.mark.parametrize(
-    ("name", "mae", "lift"), [("MovieLens 100K", 0.760, 1.6), ("MovieLens 1M", 0.695, 1.9)]
-)
-def test_movielens(name, mae, lift, data_dir, tmp_path):
-    got = measure(name, data_dir, tmp_path)
+@pytest.mark.extended
+@pytest.mark.parametrize("name", TARGETS)
+def test_movielens_meets_its_targets_through_real_peers(name, data_dir, tmp_path):
+    got, (mae, lift) = measure(name, data_dir, tmp_path), TARGETS[name]
     assert got.mae < mae
     assert got.lift > lift
 
 
-@pytest.mark.parametrize("name", ["ml-latest-small", "FilmTrust", "MovieTweetings", "Jester"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in DATA_SETS if name not in TARGETS])
 def test_other_sets_beat_the_own_mean_and_keep_up_with_popularity(name, data_dir, tmp_path):
     got = measure(name, data_dir, tmp_path)
     assert got.mae < got.own_mae

@@ -9,21 +9,21 @@ import pytest
 
 from tests.support.clusters import eventually
 from tests.support.noise import is_uniform
-from tests.support.sums import Conspirators, meddling_superpeer, most_spent, network_figures
+from tests.support.sums import (
+    Conspirators,
+    meddling_superpeer,
+    most_spent,
+    network_figures,
+    train_at,
+)
 from trustveil.client.models import ModelsClient
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Conflict, Refused, StorageFault, Unavailable
 from trustveil.recommend.model.training import MOST_ROUNDS
 from trustveil.wire.arrays import pack, unpack
 from trustveil.wire.v1 import model_pb2 as pb
-from trustveil.wire.v1.peer_pb2 import TRAINING_PART_NETWORK, TrainRequest
 
 pytestmark = pytest.mark.rule("R6")
-
-
-def train_at(cluster, peer):
-    request = TrainRequest(engine="model", part=TRAINING_PART_NETWORK)
-    return list(cluster.client.session.router.stub(peer).Train(request))[-1].report
 
 
 def fails_in_round(number):

@@ -16,6 +16,8 @@ from tests.support.sums import (
     network_figures,
     peer_statuses,
     standing_in,
+    start_training,
+    train_at,
 )
 from trustveil.arrays.rows import Scale
 from trustveil.client.models import ModelsClient
@@ -38,7 +40,6 @@ from trustveil.recommend.model.queries import among_items
 from trustveil.recommend.settings import Settings
 from trustveil.runtime.server import allow
 from trustveil.wire.v1 import model_pb2 as pb
-from trustveil.wire.v1.peer_pb2 import TRAINING_PART_NETWORK, TrainRequest
 
 pytestmark = pytest.mark.rule("R6")
 
@@ -93,8 +94,7 @@ def test_peers_that_are_down_or_outdated_are_named_and_waste_nobodys_budget(star
         standing_in(cluster, "peer-4", "ModelService", first_release),
         frozen(cluster, "superpeer-2a"),
     ):
-        request = TrainRequest(engine="model", part=TRAINING_PART_NETWORK)
-        first = list(cluster.client.session.router.stub("peer-1").Train(request))[-1].report
+        first = train_at(cluster, "peer-1")
     assert first.provenance.missing == ["peer-4"]
     outdated, silent = first.provenance.notes
     assert outdated.startswith("peer-4 runs Trustveil 0.1.0, and must be upgraded")
@@ -177,15 +177,11 @@ def test_two_peers_say_that_they_are_too_few(start_cluster):
 def test_a_second_trainer_stands_back_so_that_users_pay_for_one_training(start_cluster):
     cluster = start_cluster(*generate_ratings(450, 60))
 
-    def train_at(peer):
-        request = TrainRequest(engine="model", part=TRAINING_PART_NETWORK)
-        return iter(cluster.client.session.router.stub(peer).Train(request))
-
     with frozen(cluster, "superpeer-1a"):
-        first = train_at("peer-1")
+        first = start_training(cluster, "peer-1")
         assert next(first).HasField("progress")
         with pytest.raises(Conflict, match="peer-1 is starting or running"):
-            list(train_at("peer-2"))
+            train_at(cluster, "peer-2")
     assert list(first)[-1].report.figures["trainings"] == 1
     assert set(most_spent(cluster).values()) == {8}
 
