@@ -118,7 +118,7 @@ def test_tiny_catalogues_and_users_who_all_agree(items, epsilon, rating):
         model = ItemModel.from_totals(trained(rows, trained(rows, budget=budget), budget), SCALE)
     predicted = model.predict(profiles(rows), np.zeros(items, int), np.arange(items))
     assert predicted.values == pytest.approx(rating, abs=0.6)
-    assert (model.recommend(RankingRequest(profiles(rows), 10, reasons=2)).items == NO_ITEM).all()
+    assert (model.recommend(RankingRequest(profiles(rows), 10)).items == NO_ITEM).all()
 
 
 def test_a_user_gets_the_same_answers_alone_as_in_a_block(split, model):
@@ -131,21 +131,6 @@ def test_a_user_gets_the_same_answers_alone_as_in_a_block(split, model):
         value = model.predict(alone, np.zeros(1, int), items[[user]]).values
         assert value == pytest.approx(together[user], abs=1e-3)
         assert np.array_equal(model.recommend(RankingRequest(alone, 5)).items[0], lists[user])
-
-
-def test_without_its_first_reason_an_item_scores_less_than_without_any_other_rating(split, model):
-    own = split.train.row(3)[0]
-    count, size = split.train.item_count, len(own)
-    middling = np.full(size, SCALE.middle + SCALE.width * model.mean)
-    ranked = model.recommend(
-        RankingRequest(profiles(Rows.from_sizes([size], own, middling, count)), 1, reasons=2)
-    )
-    scores = []
-    for left_out in range(size):
-        row = Rows.from_sizes([size - 1], np.delete(own, left_out), middling[1:], count)
-        again = model.recommend(RankingRequest(profiles(row), count))
-        scores.append(again.scores[again.items == ranked.items[0, 0]][0])
-    assert ranked.reasons[0, 0].tolist() == own[np.argsort(scores)[:2]].tolist()
 
 
 def test_events_alone_rank_well_in_fewer_rounds_and_predict_each_users_mean(split):

@@ -27,7 +27,7 @@ def fit(
     """The network's model of these ratings by itself, with nothing learned at home."""
     users = Profiles(np.arange(len(train)), train)
     model = network_model(users, scale, settings, rng, private=private)
-    return model or Fallback(scale, None, "there are too few users for a training at this epsilon")
+    return model or Fallback(scale, "there are too few users for a training at this epsilon")
 
 
 def network_model(

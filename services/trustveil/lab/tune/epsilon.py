@@ -1,4 +1,4 @@
-"""What each privacy budget costs engine `model` in accuracy."""
+"""What each privacy budget costs the network's model in accuracy, before any learning at home."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Budget:
     mae: float
     ndcg: float
     membership_auc: float
-    """The best that any attack can do at telling whether one user took part in a training."""
+    """The best that any attack can do at telling whether one user took part."""
     item_mean_mae: float
     popularity_ndcg: float
     lifetime_epsilon: float

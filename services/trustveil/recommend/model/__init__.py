@@ -1,4 +1,4 @@
-"""The `model` engine: an item model from noised sums, and each user fitted to it at home."""
+"""What the network learns from noised sums: an item model, and pair counts."""
 
 from trustveil.recommend.model.settings import ModelSettings
 

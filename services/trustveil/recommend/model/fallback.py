@@ -1,10 +1,10 @@
-"""What a node answers while it has no model."""
+"""What stands in for the network's model, measured by itself, when none could be trained."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from trustveil.arrays.rows import Floats, Ints, Scale
+from trustveil.arrays.rows import Ints, Scale
 from trustveil.recommend.answers import Predictions, Profiles, Provenance, RankingRequest, Rankings
 from trustveil.recommend.model.item_model import best_products, own_means
 
@@ -14,8 +14,6 @@ class Fallback:
     """Uses nothing of any other user, so it costs no budget. Each answer says that it is this."""
 
     scale: Scale
-    popularity: Floats | None
-    """The catalogue's, which is public."""
     cause: str
 
     def predict(self, profiles: Profiles, rows: Ints, items: Ints) -> Predictions:
@@ -23,11 +21,7 @@ class Fallback:
 
     def recommend(self, request: RankingRequest) -> Rankings:
         ratings = request.profiles.ratings
-        scores: Floats
-        if self.popularity is None:
-            scores, order = 1 / np.arange(1, ratings.item_count + 1), "the catalogue's order"
-        else:
-            scores, order = self.popularity, "order of the catalogue's popularity"
+        scores = 1 / np.arange(1, ratings.item_count + 1)
         items, best = best_products(np.ones((len(ratings), 1)), scores[None], request)
-        note = f"{self.cause}, so items come in {order}"
+        note = f"{self.cause}, so items come in the catalogue's order"
         return Rankings(items, best, Provenance(notes=(note,)))

@@ -9,7 +9,6 @@ import numpy as np
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.arrays.sparse import matrix_of, resized
 from trustveil.recommend.answers import (
-    NO_ITEM,
     Predictions,
     Profiles,
     Provenance,
@@ -103,35 +102,12 @@ class ItemModel:
         return Predictions(ratings.clip(self.scale.low, self.scale.high), support)
 
     def recommend(self, request: RankingRequest) -> Rankings:
-        profiles, count = request.profiles, request.reasons
-        items, scores = best_products(self.user_factors(profiles), self.item_factors, request)
-        reasons = self._reasons(self.preferences(profiles), items, count) if count else None
-        return Rankings(items, scores, reasons=reasons)
-
-    def preferences(self, profiles: Profiles) -> Rows:
-        """A weight for each item in each user's history."""
-        return preference_weights(on_unit_scale(profiles, self.scale), self.mean)
-
-    def user_factors(self, profiles: Profiles) -> Floats:
-        preferences = self.preferences(profiles)
-        own = matrix_of(resized(preferences, len(self.projection))) @ self.projection
-        fading = _FADING_ITEMS / (_FADING_ITEMS + preferences.sizes)
-        return np.column_stack((own, fading.astype(np.float32)))
-
-    def scores(self, profiles: Profiles) -> Floats:
-        """Users x items, including the items that a user has met."""
-        return self.user_factors(profiles) @ self.item_factors
-
-    def _reasons(self, preferences: Rows, items: Ints, count: int) -> Ints:
-        """A score is a sum with a term for each of the user's items; these are the largest."""
-        reasons = np.full((*items.shape, count), NO_ITEM, np.int32)
-        for user, offered in enumerate(items):
-            own, weights = preferences.row(user)
-            terms = (self.projection[own] * weights[:, None] @ self.item_factors[:-1, offered]).T
-            best = np.argsort(-terms, axis=1, kind="stable")[:, :count]
-            helped = (np.take_along_axis(terms, best, 1) > 0) & (offered != NO_ITEM)[:, None]
-            reasons[user, :, : best.shape[1]] = np.where(helped, own[best], NO_ITEM)
-        return reasons
+        """By the factors and popularity alone. A peer blends these with its other sources."""
+        weights = preference_weights(on_unit_scale(request.profiles, self.scale), self.mean)
+        own = matrix_of(resized(weights, len(self.projection))) @ self.projection
+        fading = _FADING_ITEMS / (_FADING_ITEMS + weights.sizes)
+        user_factors = np.column_stack((own, fading.astype(np.float32)))
+        return Rankings(*best_products(user_factors, self.item_factors, request))
 
     def _fit(self, ratings: Rows) -> Floats:
         """Ridge regression for each user, then once more with their odd ratings counting less."""

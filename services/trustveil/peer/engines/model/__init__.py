@@ -5,7 +5,6 @@ the results (`store`, `pair_store`, `versions`). A trainer also runs them (`trai
 `rounds`, `journal`, `schedule`). `sums` puts these together.
 """
 
-from trustveil.peer.engines.model.engine import ModelEngine
 from trustveil.peer.engines.model.sums import NetworkSums
 
-__all__ = ["ModelEngine", "NetworkSums"]
+__all__ = ["NetworkSums"]

@@ -12,6 +12,7 @@ from trustveil.errors import (
     Conflict,
     InvalidInput,
     LimitExceeded,
+    NotReady,
     Refused,
     TrustveilError,
     Unavailable,
@@ -135,6 +136,7 @@ class Admission:
         try:
             stub = self._node.channels.stub(name, ModelServiceStub)
             return stub.GetPairsGrant(pb.GetPairsGrantRequest(), _ASKING_SECONDS).granted
-        except TrustveilError as error:
-            # A bare error comes from a peer on 0.1.0, which knows no pair counts.
-            return type(error) is not TrustveilError
+        except NotReady:  # It runs 0.1.0, which knows no pair counts.
+            return False
+        except TrustveilError:
+            return True

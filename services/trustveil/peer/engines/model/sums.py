@@ -77,14 +77,16 @@ class NetworkSums:
     def model(self) -> ItemModel | None:
         return self._models.item_model()
 
-    def fallback(self) -> Fallback:
-        node = self._peer.node
-        cause = "the network has trained no model yet"
+    def absence(self) -> str:
+        """Why there is no model, if there is none."""
         if self._models.newest.trainings:
-            cause = "the network's model is set aside"
-        elif (peers := len(node.roster.members(Role.PEER))) < MIN_NODES:
-            cause = too_few_peers(peers)
-        return Fallback(node.catalogue.scale, node.catalogue.popularity, cause)
+            return "the network's model is set aside"
+        if (peers := len(self._peer.node.roster.members(Role.PEER))) < MIN_NODES:
+            return too_few_peers(peers)
+        return "the network has trained no model yet"
+
+    def fallback(self) -> Fallback:
+        return Fallback(self._peer.node.catalogue.scale, self.absence())
 
     def pair_counts(self) -> PairCounts | None:
         """The other members' counts. They are large, so each call reads them from disk."""
