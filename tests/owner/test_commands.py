@@ -76,7 +76,7 @@ def test_a_refresh_and_an_erasure_show_their_cost_and_their_cure(cluster, tables
     tables.read(name, "ann")
     write_table(rows[1:], extract)
     forecast = cluster.cli("table", "refresh", name, extract, "--dry-run")
-    assert "would be made with 50 rows added, 0 changed and 1 gone" in forecast.stderr
+    assert "Rows: 50 added, 0 changed, 1 gone" in forecast.stderr
     cost = csv_rows(forecast.stdout)[0]
     tables.refresh(name, extract)
     assert (cost["level"], int(cost["rows_after"])) == ("trusted", len(tables.read(name, "ann")))

@@ -260,9 +260,9 @@ def test_an_append_reads_few_files_and_a_fetch_holds_none_open(owner, fetched, m
         owner.append(patients(start, start + 20))
     assert max(map(len, reads)) <= len(reads[0]) + 5
     before = len(list(OPEN_FILES.iterdir()))
-    with owner.releases.inspected("t") as view:
-        pieces = list(view.pieces(view.levels["trusted"]))
-        assert len(pieces) == 25 and len(list(OPEN_FILES.iterdir())) <= before + 4
+    view = owner.releases.inspect("t")
+    pieces = list(view.pieces(view.levels["trusted"]))
+    assert len(pieces) == 25 and len(list(OPEN_FILES.iterdir())) <= before + 4
 
 
 def test_pseudonyms_join_one_recipients_tables_and_nobody_elses(owner):

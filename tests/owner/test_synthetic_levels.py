@@ -64,8 +64,8 @@ def test_a_table_that_is_too_small_is_refused_until_it_has_grown(owner):
     with pytest.raises(InvalidInput, match="too small"):
         owner.grant("press", "public")
     assert owner.ledger()[-1].event == "refuse" and not owner.releases.summaries()[0].grants
-    with owner.releases.inspected("t") as view:
-        assert list(view.levels) == list(LEVELS) and "'public'" in view.table.notes[-1]
+    view = owner.releases.inspect("t")
+    assert list(view.levels) == list(LEVELS) and "'public'" in view.table.notes[-1]
     owner.grant("ann", "trusted")
     with pytest.raises(Refused, match=r"^t cannot be released at the level 'public'$"):
         owner.releases.release(LedgerContext("fetch", "t", "ann", "ann", "public"))

@@ -173,7 +173,7 @@ class Ingestion:
                 with edition.committing():
                     self._store.record_erased(table.name, _as_bytes(people))
                     self._journal.record(table.name, _as_bytes(people))
-                    self._record_edition(context, report, f"{len(people)} people, {rows} rows")
+                    self._record_edition(context, report, f"people: {len(people)}, rows: {rows}")
             return replace(report, notes=tuple(notes))
 
     def remove(self, context: LedgerContext) -> None:

@@ -34,63 +34,59 @@ class Preview:
 
 def preview(releases: ReleaseService, name: str, rows: int) -> Preview:
     """The first rows that every level of real rows still has, and the first synthetic ones."""
-    with releases.inspected(name) as view:
-        policy, first = view.table.policy, view.contents.batches[0]
-        width = len(policy.released) * (len(view.levels) + 1)
-        rows = max(min(rows, _MOST_ROWS, _MOST_CELLS // width), 1)
-        lined_up = [level for level in view.real_levels.values() if first.batch.is_in(level)]
-        common = np.all(
-            [~first.keys.absent, *(view.real.shown_in(first, lv) for lv in lined_up)], 0
-        )
-        secret = secure_generator().bytes(16)  # The pseudonyms shown are no recipient's.
+    view = releases.inspect(name)
+    policy, first = view.table.policy, view.contents.batches[0]
+    width = len(policy.released) * (len(view.levels) + 1)
+    rows = max(min(rows, _MOST_ROWS, _MOST_CELLS // width), 1)
+    lined_up = [level for level in view.real_levels.values() if first.batch.is_in(level)]
+    common = np.all([~first.keys.absent, *(view.real.shown_in(first, lv) for lv in lined_up)], 0)
+    secret = secure_generator().bytes(16)  # The pseudonyms shown are no recipient's.
 
-        def head(pieces: Iterator[pa.RecordBatch], wanted: Bools | None) -> pa.RecordBatch:
-            piece = next(pieces)
-            places = (
-                np.arange(len(piece)) if wanted is None else np.flatnonzero(wanted[: len(piece)])
-            )
-            columns = [plain(cells.take(places[:rows])) for cells in piece.columns]
-            sample = pa.record_batch(columns, piece.schema.names)
-            return next(with_pseudonyms([sample], policy, secret, ""))
+    def head(pieces: Iterator[pa.RecordBatch], wanted: Bools | None) -> pa.RecordBatch:
+        piece = next(pieces)
+        places = np.arange(len(piece)) if wanted is None else np.flatnonzero(wanted[: len(piece)])
+        columns = [plain(cells.take(places[:rows])) for cells in piece.columns]
+        sample = pa.record_batch(columns, piece.schema.names)
+        return next(with_pseudonyms([sample], policy, secret, ""))
 
-        samples = [
-            head(view.release.pieces(level), common)
-            if level in lined_up
-            else head(view.pieces(level), None)
-            for level in view.levels.values()
-        ]
-        figures = [_figures(view, *pair) for pair in view.levels.items()]
-        truth = head(iter(first.batch.truth.combine_chunks().to_batches()), common)
-        return Preview(truth, list(zip(figures, samples, strict=True)), view.table.notes)
+    samples = [
+        head(view.release.pieces(level), common)
+        if level in lined_up
+        else head(view.pieces(level), None)
+        for level in view.levels.values()
+    ]
+    figures = [_figures(view, *pair) for pair in view.levels.items()]
+    truth = head(iter(first.batch.truth.combine_chunks().to_batches()), common)
+    return Preview(truth, list(zip(figures, samples, strict=True)), view.table.notes)
 
 
 def audit(releases: ReleaseService, name: str, progress: Progress) -> TableAudit:
     rng = secure_generator()
-    with releases.inspected(name) as view:
-        if not (levels := view.real_levels):
-            raise NotReady(f"{name} has no level of real rows to audit")
-        # The attacks join copies row by row, so they use the rows that every level has.
-        batches = view.real.batches_in([*levels.values()][-1])
-        release = replace(view.release, batches=tuple(stored.batch for stored in batches))
-        shown = [np.all([view.real.shown_in(b, lv) for lv in levels.values()], 0) for b in batches]
-        common = pa.array(np.concatenate(shown))
-        copies = []
-        for done, (level_name, level) in enumerate(levels.items()):
-            progress("Making the copies", done, len(levels))
-            loss = level_figures(release, level_name, level).loss
-            copy = release.copy(level, rng, rotate=False).filter(common)
-            copies.append(LevelCopy(level_name, level.noise, level.k, level.replace, loss, copy))
-        policy, people = view.table.policy, release.people()
-        ordered = list(levels.values())
-        return audit_copies(
-            release.truth().filter(common),
-            copies,
-            {column: policy.columns[column].role.value for column in policy.released},
-            None if people is None else people.filter(common),
-            lambda at: release.undrawn().copy(ordered[at], rng, rotate=False).filter(common),
-            rng,
-            progress,
-        )
+    view = releases.inspect(name)
+    if not (levels := view.real_levels):
+        raise NotReady(f"{name} has no level of real rows to audit")
+    # The attacks join copies row by row, so they use the rows that every level has.
+    batches = view.real.batches_in([*levels.values()][-1])
+    release = replace(view.release, batches=tuple(stored.batch for stored in batches))
+    shown = [np.all([view.real.shown_in(b, lv) for lv in levels.values()], 0) for b in batches]
+    common = pa.array(np.concatenate(shown))
+    copies = []
+    for done, (level_name, level) in enumerate(levels.items()):
+        progress("Making the copies", done, len(levels))
+        loss = level_figures(release, level_name, level).loss
+        copy = release.copy(level, rng, rotate=False).filter(common)
+        copies.append(LevelCopy(level_name, level.noise, level.k, level.replace, loss, copy))
+    policy, people = view.table.policy, release.people()
+    ordered = list(levels.values())
+    return audit_copies(
+        release.truth().filter(common),
+        copies,
+        {column: policy.columns[column].role.value for column in policy.released},
+        None if people is None else people.filter(common),
+        lambda at: release.undrawn().copy(ordered[at], rng, rotate=False).filter(common),
+        rng,
+        progress,
+    )
 
 
 def _figures(view: TableView, name: str, level: Level) -> LevelFigures:

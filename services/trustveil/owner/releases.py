@@ -96,6 +96,9 @@ class ReleaseService:
 
     @contextmanager
     def inspected(self, name: str) -> Iterator[TableView]:
+        yield self.inspect(name)
+
+    def inspect(self, name: str) -> TableView:
         """A table with every level drawn, for its operator. Nothing is released.
 
         A level for which the table is too small is left out, and a note says so.
@@ -112,7 +115,7 @@ class ReleaseService:
                         view.refusals[level_name] = view.levels.pop(level_name), refusal
                         note = f"The level {level_name!r} cannot be granted: {refusal}."
                         view.table = replace(view.table, notes=(*view.table.notes, note))
-        yield view
+        return view
 
     def granted_tables(self, recipient: str) -> list[GrantedTable]:
         with self._store.database.snapshot():

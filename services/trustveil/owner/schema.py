@@ -30,7 +30,8 @@ CREATE TABLE IF NOT EXISTS guard_key (id INTEGER PRIMARY KEY CHECK (id = 0), key
 
 # `parts.file` names every blob. Batch 0 holds those of a table as a whole. A removed table keeps
 # its row, with no policy, and its fingerprints. `erased` goes by name, so that it outlasts both
-# removal and replacement.
+# removal and replacement. Batches from 0.1.0 count as released, which keeps them from being merged:
+# nothing tells which of their people are the same.
 _EDITIONS = """
 ALTER TABLE tables ADD COLUMN edition INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE tables ADD COLUMN waiting INTEGER NOT NULL DEFAULT 0;
@@ -39,7 +40,7 @@ ALTER TABLE tables ADD COLUMN has_keys INTEGER NOT NULL DEFAULT 1;
 UPDATE tables SET has_keys = 0;
 ALTER TABLE batches ADD COLUMN absent INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE batches ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
-UPDATE batches SET released = (SELECT released FROM tables WHERE id = table_id);
+UPDATE batches SET released = 1;
 CREATE INDEX batches_by_table ON batches (table_id);
 ALTER TABLE parts RENAME TO parts_by_batch;
 CREATE TABLE parts (

@@ -220,7 +220,7 @@ class Upload:
 
     def _may_coincide(self, kind: str, shared: Bools) -> bool:
         """Whether strangers might share these identifiers, as a few plain numbers often do."""
-        are_few = np.count_nonzero(shared) < min(_FEWEST_IDENTITIES, len(shared) / 2)
+        are_few = int(shared.sum()) < min(_FEWEST_IDENTITIES, len(shared) / 2)
         return self._is_serial(kind) or (are_few and self._numbers(kind) is not None)
 
     def _is_serial(self, kind: str) -> bool:

@@ -101,7 +101,9 @@ def preview(name: str, rows: int, as_json: bool) -> None:
     if figures:
         output.emit(shown.side_by_side())
         click.echo()
-        output.emit_records(figures, list(figures[0]))
+        output.emit_records(list(map(_stated, figures)), list(figures[0]))
+        if any(one["epsilon"] for one in figures):
+            say("A synthetic level's rows are made up, and do not line up with the others.")
     else:
         say(f"{name} has no level yet: name some under [levels], or grant one with its settings.")
     _say_notes(shown.notes)
@@ -174,7 +176,9 @@ def list_tables(recipient: str | None, as_json: bool) -> None:
             for owner, granted in _tables().offers(recipient).items()
             for offer in granted
         ]
-        rows = [o | level | {"level": level["name"]} for o in offers for level in o["levels"]]
+        rows = [
+            o | _stated(level) | {"level": level["name"]} for o in offers for level in o["levels"]
+        ]
         _show({"offers": offers}, rows, f"table owner level {_SETTINGS}", as_json)
         return
     tables = [asdict(summary) for summary in _tables().list()]
@@ -183,7 +187,7 @@ def list_tables(recipient: str | None, as_json: bool) -> None:
         for level in one["levels"] or [{"name": None}]:
             holders = [g["recipient"] for g in one["grants"] if g["level"] == level["name"]]
             about = {"table": one["name"], "level": level["name"], "holders": " ".join(holders)}
-            rows.append(one | level | about)
+            rows.append(one | _stated(level) | about)
     columns = f"table rows released level {_SETTINGS} holders edition waiting"
     _show({"tables": tables}, rows, columns, as_json)
 
@@ -253,9 +257,9 @@ def refresh(name: str, file: Path, as_json: bool, options: ReadOptions, **flags:
     """Make the next edition from a full new extract: rows added, corrected and gone."""
     with output.progress_bar() as progress:
         report = _tables().refresh(name, file, options, progress=progress, **flags)
-    counts = f"{report.added:,} rows added, {report.changed:,} changed and {report.removed:,} gone"
+    counts = f"{report.added:,} added, {report.changed:,} changed, {report.removed:,} gone"
     if report.skipped:
-        counts += f"; {report.skipped:,} skipped, which were erased or had gone before"
+        counts += f", {report.skipped:,} skipped (erased, or gone before)"
     _show_edition(report, counts, as_json)
 
 
@@ -273,7 +277,7 @@ def refresh(name: str, file: Path, as_json: bool, options: ReadOptions, **flags:
 def erase(name: str, keys: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Erase people from the owner's store and from every later edition."""
     report = _tables().erase(name, keys, **flags)
-    _show_edition(report, f"{report.removed:,} rows erased", as_json)
+    _show_edition(report, f"{report.removed:,} erased", as_json)
 
 
 @table.command()
@@ -299,8 +303,8 @@ def _tables() -> "TablesClient":
 
 
 def _show_edition(report: "EditionReport", counts: str, as_json: bool) -> None:
-    made = "would be" if report.dry_run else "is"
-    say(f"Edition {report.edition} of {report.table} {made} made with {counts}.")
+    made = "would make" if report.dry_run else "made"
+    say(f"This {made} edition {report.edition} of {report.table}. Rows: {counts}.")
     costs = [asdict(cost) for cost in report.levels]
     _show(asdict(report), costs, "level rows_before rows_after bystanders", as_json)
     if any(cost.bystanders for cost in report.levels):
@@ -310,6 +314,12 @@ def _show_edition(report: "EditionReport", counts: str, as_json: bool) -> None:
         say("Nothing has changed, because this was a dry run.")
     elif holders := [f"{h.recipient} (edition {h.edition})" for h in report.earlier_holders]:
         say(f"Ask these to delete their copies: {', '.join(dict.fromkeys(holders))}.")
+
+
+def _stated(level: dict[str, Any]) -> dict[str, Any]:
+    """A synthetic level has none of the settings of real rows; a k of 1 would mislead."""
+    kept = ("name", "epsilon", "rows")
+    return {key: level[key] for key in kept if key in level} if level.get("epsilon") else level
 
 
 def _json_rows(rows: "pa.Table") -> list[dict[str, Any]]:
