@@ -113,7 +113,27 @@ def test_a_tables_levels_holders_ledger_and_pooling_attack(site, page):
     )
     expect(page.get_by_role("region", name="Ledger")).to_contain_text("release")
     page.get_by_role("button", name="Run the attack").click()
-    expect(page.locator(".pooled")).to_contain_text("All copies pooled")
+    attack = page.get_by_role("region", name="The pooling attack")
+    expect(attack).to_contain_text("All copies pooled")
+    expect(attack).to_contain_text("One copy: public")
+    expect(attack).to_contain_text("No copy at all")
+
+
+def test_each_levels_risks_are_those_of_the_report(site, page):
+    page.get_by_role("button", name="Assess the risks").click()
+    rows = page.get_by_role("region", name="Each level's risks").locator("tbody tr")
+    levels = site.client.tables.report("members").levels
+    expect(rows.locator("td:nth-child(2)")).to_have_text([level.guarantee for level in levels])
+    expect(rows.locator("td:nth-child(3)")).to_have_text([str(v.classes.smallest) for v in levels])
+    expect(rows.first).to_contain_text("of the control")
+
+
+def test_the_benefit_of_each_source_is_shown_with_its_interval(site, page):
+    page.get_by_role("button", name="Measure the benefit").click()
+    [benefit] = site.client.benefit("peer-1")
+    rows = page.get_by_role("region", name="The benefit to peer-1").locator("tbody tr")
+    expect(rows.locator("td:first-child")).to_have_text([row.description for row in benefit.rows])
+    expect(rows.last).to_contain_text(re.compile(r"0\.\d{3} to 0\.\d{3}"))
 
 
 def test_users_text_stays_text_and_nothing_comes_from_elsewhere(site, page):

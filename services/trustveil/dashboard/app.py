@@ -74,6 +74,10 @@ def create_app(node: Node, client: Callable[[], Client], token: str) -> FastAPI:
     def recommend(asked: _Question) -> Response:
         return _json(users.recommendations(client(), asked.user, asked.engine, asked.trace))
 
+    @app.post("/api/benefit")
+    def benefit() -> Response:
+        return _json(client().benefit())
+
     @app.get("/api/tables")
     def table_names() -> Response:
         return _json({"tables": tables.names(client())})
@@ -85,6 +89,10 @@ def create_app(node: Node, client: Callable[[], Client], token: str) -> FastAPI:
     @app.post("/api/audit")
     def audit(owner: str, table: str) -> Response:
         return _json(client().tables.at(owner).audit(table))
+
+    @app.post("/api/report")
+    def report(owner: str, table: str) -> Response:
+        return _json(client().tables.at(owner).report(table))
 
     for kind in (TrustveilError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

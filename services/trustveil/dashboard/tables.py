@@ -30,7 +30,7 @@ def overview(tables: TablesClient, name: str) -> dict[str, Any]:
         {
             **asdict(figures.level),
             "holders": [g.recipient for g in summary.grants if g.level == figures.level.name],
-            "sample": _sample(preview.copies[figures.level.name]),
+            "sample": _sample(preview.copies.get(figures.level.name, pa.table({}))),
         }
         for figures in preview.figures
     ]

@@ -53,9 +53,9 @@ def show_benefit(client: Client) -> None:
         "them on histories that it holds out. This is what each source is worth to one peer.",
     )
     [benefit] = client.benefit(client.session.router.peers[0])
-    for note in benefit.notes:
-        narrate(note)
-    if benefit.rows:
+    if not benefit.rows:
+        narrate("; ".join(benefit.notes))
+    else:
         show_table([{"ranking from": row.description, "nDCG@10": row.ndcg} for row in benefit.rows])
 
 

@@ -1,7 +1,11 @@
 """The demo's chapters on tables. The table is always generated."""
 
+import tempfile
 import tomllib
+from pathlib import Path
+from typing import Any
 
+from trustveil.analysis import ReleasedCopy
 from trustveil.cli.demo.printing import (
     heading,
     show_table,
@@ -30,6 +34,28 @@ def show_release(client: Client) -> None:
         )
     show_table([{key: str(row[key]) for key in rows[-1]} for row in rows])
     _show_pooling(client)
+    _show_analysis(client)
+
+
+def _show_analysis(client: Client) -> None:
+    heading(
+        "A synthetic copy, and answers with honest intervals",
+        "The press gets differentially private rows of nobody. Each recipient estimates the mean "
+        "income on the premium plan from their copy and its manifest alone.",
+    )
+    client.tables.grant(_TABLE, "demo-press", epsilon=1)
+    truth = generate_table().group_by("plan").aggregate([("income", "mean")]).to_pylist()
+    true_mean = next(row["income_mean"] for row in truth if row["plan"] == "premium")
+    rows: list[dict[str, Any]] = [{"copy": "the truth", "estimate": round(true_mean)}]
+    with tempfile.TemporaryDirectory() as folder:
+        for recipient in ("auditor", "partner", "press"):
+            file = Path(folder, f"{recipient}.csv")
+            client.tables.fetch(_TABLE, file, f"demo-{recipient}")
+            means = ReleasedCopy.read(file).mean("income", by="plan")
+            term = next(term for term in means.terms if "premium" in term.name)
+            interval = f"{term.low:.0f} to {term.high:.0f}"
+            rows.append({"copy": recipient, "estimate": round(term.estimate), "95%": interval})
+    show_table(rows)
 
 
 def _show_pooling(client: Client) -> None:

@@ -1,3 +1,4 @@
+import { benefitCard } from "./benefit.js";
 import { trace, watchNetwork } from "./network.js";
 import { api, byId, onSubmit } from "./page.js";
 import { listTables } from "./tables.js";
@@ -14,6 +15,8 @@ function traceNewUser(hasRow) {
   traceForm.elements.engine.value = engines.at(hasRow ? -1 : 0).name;
   traceUser();
 }
+
+byId("benefit").append(benefitCard());
 
 const sections = { peer: setUpUsers(engines, traceNewUser), owner: listTables };
 const lastSeen = {};

@@ -82,6 +82,19 @@ export function bar(kind, from, to) {
   return make("span.track", fill);
 }
 
+/** A bar with a share from 0 to 1 beside it. */
+export const gauge = (ink, share) => make("span.gauge", bar(ink, 0, share), make("span", percent(share)));
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+/** A card whose work takes seconds, and so waits until its button is pressed. */
+export function onRequest(title, explanation, label, load) {
+  const result = Object.assign(make("div.stack"), { ariaLive: "polite" });
+  const button = make("button", label);
+  button.onclick = () => show(result, load);
+  return make("div.card", make("h3", title), make("p.muted", explanation), make("p", button), result);
+}
+
 export const count = (number, one, many = `${one}s`) =>
   `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 

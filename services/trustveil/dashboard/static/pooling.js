@@ -1,35 +1,37 @@
 // What an attacker gains by joining every level's copy, beside a control in which it does gain.
 
-import { api, bar, grid, make, notes, show } from "./page.js";
+import { api, gauge, grid, make, notes, onRequest } from "./page.js";
 
-export function pooling(chosen) {
-  const result = Object.assign(make("div.stack"), { ariaLive: "polite" });
-  const button = make("button", "Run the attack");
-  button.onclick = () => show(result, async () => findings(await api("audit", chosen, {})));
-  return make(
-    "div.card",
-    make("h3", "What if the recipients pool their copies?"),
-    make("p.muted", "An attacker joins all the copies row by row and estimates the true values. Nothing is released."),
-    make("p", button),
-    result,
+export const poolingCard = (chosen) =>
+  onRequest(
+    "What if the recipients pool their copies?",
+    "An attacker joins all the copies row by row and estimates the true values. Nothing is released.",
+    "Run the attack",
+    async () => findings(await api("audit", chosen, {})),
   );
-}
 
-function findings({ rows, notes: remarks }) {
-  const [best, pooled] = [rows[0], rows.at(-1)];
+function findings({ rows, guessed_without_copy: baseline, notes: remarks }) {
+  const pooled = rows.at(-1);
+  const smallest = (row) => row.smallest_class_with_kept ?? row.smallest_class;
   const attackers = [
-    ["first", `One copy: ${best.level}`, best.aware_error, best.guessed, best.smallest_class],
-    ["first", "All copies pooled", pooled.aware_error, pooled.guessed, pooled.smallest_class],
+    ...rows.map((row) => [
+      "first",
+      row === pooled ? "All copies pooled" : `One copy: ${row.level}`,
+      row.aware_error,
+      row.guessed,
+      smallest(row),
+    ]),
     ["bad", "Control: independent noise", pooled.independent_aware_error, pooled.independent_guessed, null],
-  ].map(([ink, name, error, guessed, smallest]) => ({
+    ["home", "No copy at all", pooled.aware_error === null ? null : 1, baseline, null],
+  ].map(([ink, name, error, guessed, group]) => ({
     Attacker: name,
-    "Numbers recovered": error === null ? null : share(ink, Math.max(1 - error, 0)),
-    "Categories guessed": guessed === null ? null : share(ink, guessed),
-    "Smallest group": smallest,
+    "Numbers recovered": error === null ? null : gauge(ink, Math.max(1 - error, 0)),
+    "Categories guessed": guessed === null ? null : gauge(ink, guessed),
+    "Smallest group": group,
   }));
   const headings = Object.keys(attackers[0]).filter((heading) => attackers[0][heading] !== null);
   return [
-    grid("The pooling attack", headings, attackers.map((row) => headings.map((key) => row[key])), "pooled"),
+    grid("The pooling attack", headings, attackers.map((row) => headings.map((key) => row[key])), "wrapped"),
     make(
       "p.muted",
       "Pooling should do no better than the most trusted copy alone. The control is the same " +
@@ -39,5 +41,3 @@ function findings({ rows, notes: remarks }) {
     notes(remarks),
   ];
 }
-
-const share = (ink, value) => make("span.gauge", bar(ink, 0, value), make("span", `${Math.round(100 * value)}%`));

@@ -1,7 +1,8 @@
 // One table's levels side by side, its ledger, and what pooling its copies gains.
 
 import { api, byId, count, grid, make, notes, rounded, show } from "./page.js";
-import { pooling } from "./pooling.js";
+import { poolingCard } from "./pooling.js";
+import { riskCard } from "./risk.js";
 
 /** Fill the picker and show its table. The one that was picked stays picked. */
 export function listTables() {
@@ -30,11 +31,13 @@ async function overview(chosen) {
   return [
     make("div.columns.copies", truth, levels),
     notes(table.notes),
-    make("div.columns", pooling(chosen), ledger(table)),
+    riskCard(chosen),
+    make("div.columns", poolingCard(chosen), ledger(table)),
   ];
 }
 
-function settings({ noise, k, replace }, columns) {
+function settings({ noise, k, replace, epsilon }, columns) {
+  if (epsilon) return `synthetic rows of nobody, at ε ${rounded(epsilon)}`;
   const parts = {
     numeric: `noise ${rounded(noise)}`,
     quasi: `groups of ${k} or more`,
@@ -70,7 +73,7 @@ function ledger({ ledger: entries, ledger_length: length }) {
   return make(
     "div.card",
     make("h3", "Ledger"),
-    make("p.muted", `Every grant, release and refusal. ${extent}`),
+    make("p.muted", `Every grant, release, erasure and refusal. ${extent}`),
     grid("Ledger", ["Time (UTC)", "Event", "Who", "Level", "Detail"], rows, "ledger"),
   );
 }
