@@ -91,9 +91,9 @@ def _summary(tuning: Tuning) -> list[str]:
         f"privacy score is {point.privacy:.2f} of 1.",
         f"The trust paper's optimum scores MAE {optimum.test_mae:.4f} with privacy "
         f"{optimum.point.privacy:.2f}" + (f"; the paper reports {PAPER_MAE}." if printed else "."),
-        f"To share only noised sums, which is the default, use epsilon {tuning.epsilon:g} a "
-        f"training, which comes to {budget.lifetime_epsilon:.2g} over all of a user's trainings. "
-        f"Its MAE is {budget.mae:.4f}{'' if budget.trained else _UNTRAINED}.",
+        f"To share only noised sums, which is the default, use epsilon {tuning.epsilon:g} for a "
+        "user's whole life. The MAE of the network's model by itself is "
+        f"{budget.mae:.4f}{'' if budget.trained else _UNTRAINED}.",
     ]
 
 
