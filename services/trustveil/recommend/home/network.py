@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from trustveil.arrays.sparse import matrix_of
 from trustveil.recommend.home.algebra import ItemVectors
 from trustveil.recommend.home.signals import Signal, Source, constant_signal
 from trustveil.recommend.model.item_model import ItemModel
+
+_MOST_PARTNERS = 1000
+"""An honest model has no more items with neighbours than this."""
 
 
 def model_signals(model: ItemModel) -> list[Signal]:
@@ -20,6 +24,15 @@ def model_signals(model: ItemModel) -> list[Signal]:
                 0.7,
                 items,
                 lambda askers: projection.summed(askers.rows) @ factors,
+            )
+        )
+    partners = np.unique(model.neighbours.items)[:_MOST_PARTNERS]
+    if len(partners):
+        pairs = matrix_of(model.neighbours.take(partners))[:, partners].toarray()
+        links = ItemVectors.of(partners, pairs)
+        signals.append(
+            Signal(
+                "network neighbours", Source.SUMS, 0.15, partners, lambda a: links.summed(a.rows)
             )
         )
     if model.predicts_ratings:
