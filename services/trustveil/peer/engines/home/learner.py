@@ -132,7 +132,7 @@ class Learner:
         items = self._store.items
         if old.network_version is None or items is not old.items:
             text = text_signals(items.titles, items.attributes, items.popularity)
-        return _Outside(items, text, version, network, pairs, self._sums.fallback().cause)
+        return _Outside(items, text, version, network, pairs, self._sums.absence())
 
     def _note(self, slots: Ints) -> None:
         now = time.monotonic()
