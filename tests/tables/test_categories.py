@@ -108,6 +108,6 @@ def test_heavy_suppression_is_reported_for_each_level(rng):
     levels = {"near": {"k": 5, "replace": 0.1}}
     release = release_of(table, {"age": "quasi", "c": "category"}, levels=levels)
     share = release.copy(Level(k=5), rng)["age"].to_pylist().count("*") / 150
-    assert f"'near' hides about {share:.0%} of 'age'" in table_notes(release)[-1]
+    assert f"'near' hides {share:.0%} of 'age'" in table_notes(release)[-1]
     assert "100% of 'c'" in level_notes(release, "far", Level(k=50))[0]
     assert not level_notes(release, "all", Level(k=1))

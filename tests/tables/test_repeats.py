@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.tables import appended, linear_error, matrix, release_of
 from trustveil.tables import replacement
+from trustveil.tables.findings import batch_notes
 from trustveil.tables.levels import Level
 from trustveil.tables.repeats import PersonDraws
 
@@ -69,6 +70,11 @@ def test_replacement_by_person_is_one_history(draws):
         if before < after:
             changed = (after - before) / (1 - before) * 2 / 3
             assert np.mean(shown[before] != shown[after]) == pytest.approx(changed, abs=0.01)
+
+
+def test_what_returning_people_still_risk_is_reported(rng):
+    release = release_of(month(rng), ROLES | {"height": "quasi"}, person="who")
+    assert "intersect those classes" in batch_notes(appended(release, month(rng), rng), {})[0]
 
 
 def test_correlated_columns_keep_their_promised_error(rng):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,15 +26,32 @@ _HEAVY_SUPPRESSION = 0.2
 def table_notes(release: Release) -> list[str]:
     """What the policy leaves less protected, or less useful, than its levels suggest."""
     notes = [note for mechanism in release.mechanisms.values() for note in mechanism.table_notes()]
-    rehearsal = _rehearsal(release)
     for name, level in release.policy.complete_levels().items():
-        notes += _suppression_notes(rehearsal, name, level)
+        notes += level_notes(release, name, level)
     return notes
 
 
 def level_notes(release: Release, name: str, level: Level) -> list[str]:
-    """Which columns a level mostly hides."""
-    return _suppression_notes(_rehearsal(release), name, level)
+    """Which columns a level hides for a good part."""
+    if level.synthetic:
+        return []
+    rehearsal, shares = _with_classes(release, level), defaultdict[str, float](float)
+    for batch in rehearsal.batches_in(level):
+        weight = len(batch) / rehearsal.rows_in(level)
+        for mechanism in rehearsal.mechanisms.values():
+            for column, share in mechanism.hidden_shares(batch, level).items():
+                shares[column] += share * weight
+    heavy = [
+        f"{shares[column]:.0%} of {column!r}"
+        for column in sorted(release.policy.shown(level), key=lambda column: -shares[column])
+        if shares[column] >= _HEAVY_SUPPRESSION
+    ]
+    if not heavy:
+        return []
+    return [
+        f"The level {name!r} hides {', '.join(heavy)}. Fewer quasi columns, a hierarchy, or "
+        "grouping rare values would show more."
+    ]
 
 
 def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
@@ -65,11 +83,17 @@ def batch_notes(release: Release, levels: Mapping[str, Level]) -> list[str]:
             f"The new rows are too few, or too much alike, to hide each other at {listed(absent)}, "
             "and are left out there."
         )
+    if release.policy.person and release.generalisation and _has_returners(release):
+        notes.append(
+            "Some of these people have earlier rows, which are in other classes. Someone who knows "
+            "a person's quasi values can intersect those classes, and may find what the copy shows "
+            "of a category that never changes; only its replacement then protects it."
+        )
     return notes + [note for each in release.mechanisms.values() for note in each.batch_notes(last)]
 
 
 def level_figures(release: Release, name: str, level: Level) -> LevelFigures:
-    rehearsal = _with_classes(_rehearsal(release), level)
+    rehearsal = _with_classes(release, level)
     batches, rows = rehearsal.batches_in(level), release.rows_in(level)
     quasi = rehearsal.generalisation
     shown = [(quasi.generalised(batch, level), len(batch)) for batch in batches] if quasi else []
@@ -82,42 +106,17 @@ def level_figures(release: Release, name: str, level: Level) -> LevelFigures:
     )
 
 
-def _rehearsal(release: Release) -> Release:
-    """The release with the draws that it has, in which any further ones are thrown away."""
-    batches = (Batch(batch.parts, ChainMap({}, batch.draws)) for batch in release.batches)
-    return replace(release, batches=tuple(batches))
-
-
 def _with_classes(release: Release, level: Level) -> Release:
-    if quasi := release.generalisation:
-        for batch in release.batches_in(level):
-            for key, make in quasi.draws(batch, level).items():
-                if key not in batch.draws:
-                    batch.draws[key] = make(secure_generator())
-    return release
+    """The release with the level's classes: those it has, or else some that are not kept."""
+    batches = (Batch(batch.parts, ChainMap({}, batch.draws)) for batch in release.batches)
+    rehearsal = replace(release, batches=tuple(batches))
+    rehearsal.draw_classes(level, secure_generator())
+    return rehearsal
 
 
-def _suppression_notes(rehearsal: Release, name: str, level: Level) -> list[str]:
-    if level.synthetic:
-        return []
-    shares: dict[str, float] = defaultdict(float)
-    for batch in _with_classes(rehearsal, level).batches_in(level):
-        weight = len(batch) / rehearsal.rows_in(level)
-        for mechanism in rehearsal.mechanisms.values():
-            for column, share in mechanism.hidden_shares(batch, level).items():
-                shares[column] += share * weight
-    shown = rehearsal.policy.shown(level)
-    heavy = [
-        f"{share:.0%} of {column!r}"
-        for column, share in sorted(shares.items(), key=lambda pair: -pair[1])
-        if share >= _HEAVY_SUPPRESSION and column in shown
-    ]
-    if not heavy:
-        return []
-    return [
-        f"The level {name!r} hides about {', '.join(heavy)}. Fewer quasi columns, a hierarchy, "
-        "or grouping rare values would show more."
-    ]
+def _has_returners(release: Release) -> bool:
+    first, last = (release.batches[at].person_ids for at in (0, -1))
+    return first is not None and last is not None and bool(np.isin(last, first).any())
 
 
 def _may_lack_zeros(cells: Cells) -> bool:

@@ -80,11 +80,16 @@ class Release:
         return sum(map(len, self.batches_in(level)))
 
     def is_drawn(self, level: Level) -> bool:
-        return next(self._undrawn(level), None) is None
+        return next(self._undrawn(level, self.mechanisms.values()), None) is None
 
     def draw(self, level: Level, rng: np.random.Generator) -> None:
         """Draw and keep whatever this level still lacks. Calls must not overlap."""
-        for batch, key, make in self._undrawn(level):
+        for batch, key, make in self._undrawn(level, self.mechanisms.values()):
+            batch.draws[key] = make(rng)
+
+    def draw_classes(self, level: Level, rng: np.random.Generator) -> None:
+        """Draw only what fixes the level's classes and labels."""
+        for batch, key, make in self._undrawn(level, [self.generalisation]):
             batch.draws[key] = make(rng)
 
     def pieces(self, level: Level, rotate: bool = True) -> Iterator[pa.RecordBatch]:
@@ -187,9 +192,11 @@ class Release:
             first = Batch(ChainMap(fresh, cast(MutableMapping[str, Part], first.parts)))
         return replace(self, batches=(first, *others))
 
-    def _undrawn(self, level: Level) -> Iterator[tuple[Batch, DrawKey, Draw]]:
+    def _undrawn(
+        self, level: Level, mechanisms: Collection[Mechanism | None]
+    ) -> Iterator[tuple[Batch, DrawKey, Draw]]:
         for batch in self.batches_in(level):
-            for mechanism in self.mechanisms.values():
+            for mechanism in filter(None, mechanisms):
                 for key, make in mechanism.draws(batch, level).items():
                     if key not in batch.draws:
                         yield batch, key, make
@@ -230,9 +237,11 @@ def prepare(
 ) -> Release:
     """Shuffle a table's `admitted` rows, and freeze what its copies depend on."""
     release = Release(policy, (_new_batch(rows, policy, None, Preparation(grids, rng, progress)),))
-    for name, level in policy.complete_levels().items():
+    for name, level in sorted(policy.complete_levels().items(), key=lambda pair: pair[1].rank):
         if not level.synthetic:
             release.require(f"the level {name!r}", level)
+            # The owner is told at once how much a level hides, and that depends on its classes.
+            release.draw_classes(level, rng)
     return release
 
 
