@@ -1,7 +1,7 @@
 """Each statement that a manifest makes, checked on the copy that it describes."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +9,14 @@ import pytest
 from pydantic import TypeAdapter
 from scipy.spatial.distance import pdist
 
+from tests.support.environments import ROOT
 from tests.support.ladders import JOBS, covers
 from tests.support.tables import ROLES, appended, matrix, people, release_of, smallest_class
 from trustveil.tables.cells import admitted
 from trustveil.tables.codebook import codebook
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
-from trustveil.tables.manifest_fields import Manifest
+from trustveil.tables.manifest_fields import ColumnNote, Manifest, Replacement
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import prepare
 
@@ -191,3 +192,9 @@ def test_the_codebook_has_every_column_and_keeps_names_as_text():
     assert "| diagnosis | 0.4 | flu (0.25); gout (0.25); none (0.25); empty (0.25) |" in page
     assert "| weight | 0.5 | empty (0.5); filled (0.5) |" in page
     assert "synthetic" in codebook(replace(told, level=Level(epsilon=1).named("public")))
+
+
+def test_the_reference_page_names_every_field():
+    page = (ROOT / "docs/reference/manifest.md").read_text()
+    names = {field.name for kind in (Manifest, ColumnNote, Replacement) for field in fields(kind)}
+    assert [name for name in names if f"`{name}`" not in page] == []

@@ -1,4 +1,6 @@
+import re
 import time
+import tomllib
 from contextlib import suppress
 from functools import reduce
 
@@ -8,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support.environments import ROOT
 from tests.support.tables import LEVELS, ROLES, numeric_model, people, release_of
 from trustveil.errors import InvalidInput
 from trustveil.tables.cells import admitted
@@ -104,6 +107,7 @@ def test_a_numeric_column_must_hold_numbers(cells, message):
 
 def test_marked_values_are_empty():
     roles = {"x": {"role": "numeric", "missing": ["n/a", 0]}}
+    roles["x"]["missing"].append(10**30)
     truth = release_of({"x": ["1", "2", "N/A", "0.0", "4", "5"]}, roles).truth()
     assert truth["x"].sort().to_pylist() == [1, 2, 4, 5, None, None]
 
@@ -166,7 +170,8 @@ def check_edited_policy(edits):
         reduce(dict.get, path, written)[key] = value
     with suppress(InvalidInput):
         policy = Policy.parse(written, "policy.toml")
-        assert Policy.model_validate_json(policy.model_dump_json(exclude_unset=True)) == policy
+        stored = Policy.model_validate_json(policy.model_dump_json(exclude_unset=True))
+        assert stored.model_dump(exclude={"file"}) == policy.model_dump(exclude={"file"})
         release = prepare(
             admitted(people(0, 60), policy, True), policy, {}, np.random.default_rng(0)
         )
@@ -199,3 +204,13 @@ def test_policies_are_fuzzed_for_a_minute():
     end = time.monotonic() + 60
     while time.monotonic() < end:
         fuzz(given(_EDITS)(lambda edits: check_edited_policy(edits)))()
+
+
+def test_the_reference_page_has_a_valid_example_and_names_every_key():
+    page = (ROOT / "docs/reference/policy.md").read_text()
+    policy = Policy.parse(tomllib.loads(page.split("```")[1].removeprefix("toml")), "the page")
+    assert policy.complete_levels()["partner"].l == 2
+    keys = {*Policy.model_fields, *Column.model_fields, *Level.model_fields, *Role}
+    assert [
+        key for key in keys - {"role", "columns"} if not re.search(rf"`\[?{key}]?`", page)
+    ] == []

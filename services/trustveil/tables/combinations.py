@@ -26,7 +26,7 @@ _FEWEST_REPEATS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class ColumnGroup:
     columns: list[int]
     combinations: Ints
     """Columns x combinations, each a code of that column's."""
@@ -54,16 +54,16 @@ class Group:
         return type(self)(self.columns, np.hstack([self.combinations, new]))
 
 
-def pack_groups(groups: Sequence[Group]) -> dict[str, NDArray[Any]]:
+def pack_groups(groups: Sequence[ColumnGroup]) -> dict[str, NDArray[Any]]:
     return {
         f"group_{at}": np.column_stack([each.columns, each.combinations]).astype(np.int32)
         for at, each in enumerate(groups)
     }
 
 
-def unpack_groups(arrays: Arrays) -> list[Group]:
+def unpack_groups(arrays: Arrays) -> list[ColumnGroup]:
     stored = (arrays[f"group_{at}"] for at in range(sum(n.startswith("group_") for n in arrays)))
-    return [Group(each[:, 0].tolist(), each[:, 1:]) for each in stored]
+    return [ColumnGroup(each[:, 0].tolist(), each[:, 1:]) for each in stored]
 
 
 def headcounts(codes: Ints, people: Ints | None) -> Ints:

@@ -46,12 +46,12 @@ class Standardised:
             yield block
 
     @cached_property
-    def moments(self) -> "Moments":
-        return Moments.of(self, len(self.columns))
+    def moments(self) -> "PairwiseMoments":
+        return PairwiseMoments.of(self, len(self.columns))
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class PairwiseMoments:
     """For each two columns, sums over the rows that have both."""
 
     rows: int
@@ -134,7 +134,7 @@ def exactly_related(columns: Standardised) -> NDArray[np.intp]:
     if not moments.is_complete:
         # A relation among three or more shows only in the rows that have them all.
         blocks = (block[usual] for block in columns)
-        moments = Moments.of((b[:, ~np.isnan(b).any(axis=0)] for b in blocks), len(usual))
+        moments = PairwiseMoments.of((b[:, ~np.isnan(b).any(axis=0)] for b in blocks), len(usual))
     if len(usual) and not moments.has_too_few_rows:
         variances, axes = np.linalg.eigh(moments.correlation)
         related[usual] |= (np.abs(axes[:, variances < _EXACT]) > _PART_OF_DIRECTION).any(axis=1)

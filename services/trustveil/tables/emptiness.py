@@ -10,7 +10,7 @@ import numpy as np
 
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.privacy.nested_noise import Noise
-from trustveil.tables.combinations import Group, dependent_pairs, grouped
+from trustveil.tables.combinations import ColumnGroup, dependent_pairs, grouped
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.levels import Level
 from trustveil.tables.numeric import Scores
@@ -26,27 +26,32 @@ def rate_of(level: Level) -> float:
 
 
 def pattern_groups(
-    empty: Mapping[int, Bools], people: Ints | None, fewest: int, first: Sequence[Group] | None
-) -> list[Group]:
+    empty: Mapping[int, Bools],
+    people: Ints | None,
+    fewest: int,
+    first: Sequence[ColumnGroup] | None,
+) -> list[ColumnGroup]:
     """A batch's groups, given its columns with an `empty` cell and the `first` batch's groups."""
     known = {at for each in first or () for at in each.columns}
     new = [at for at in empty if at not in known]
     codes = [empty[at].astype(np.int8) for at in new]
     filled = int(first is not None)  # The first batch had such columns filled throughout.
     groups = [*(first or ())] + [
-        Group([new[at] for at in columns], np.zeros((len(columns), filled), np.int8))
+        ColumnGroup([new[at] for at in columns], np.zeros((len(columns), filled), np.int8))
         for columns in grouped(dependent_pairs(codes), codes, people, fewest)
     ]
     widened = []
     for each in groups:
         if empty.keys() & each.columns:
             patterns = _patterns(each, empty, len(next(iter(empty.values()))))
-            each = each.including(Group.of(each.columns, patterns, people, fewest).combinations)
+            each = each.including(
+                ColumnGroup.of(each.columns, patterns, people, fewest).combinations
+            )
         widened.append(each if len(each) else each.including(np.zeros((len(each.columns), 1), int)))
     return widened
 
 
-def pattern_codes(columns: Group, empty: Mapping[int, Bools], rows: int) -> Ints:
+def pattern_codes(columns: ColumnGroup, empty: Mapping[int, Bools], rows: int) -> Ints:
     """Each row's pattern or, if that is too rare to be shown, the nearest that is not."""
     patterns = _patterns(columns, empty, rows)
     numbers, firsts = group(joint_keys(patterns, rows))
@@ -74,5 +79,5 @@ def invent(scores: Scores, empty: Bools, correlation: Doubles, noise: Noise) -> 
             scores[columns, rows[:, None]] = drawn[gap].reshape(len(rows), size) - shift
 
 
-def _patterns(columns: Group, empty: Mapping[int, Bools], rows: int) -> Ints:
+def _patterns(columns: ColumnGroup, empty: Mapping[int, Bools], rows: int) -> Ints:
     return np.array([empty.get(at, np.zeros(rows, bool)) for at in columns.columns], np.int8)

@@ -21,7 +21,7 @@ from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
 from trustveil.tables.batch import Batch, DrawKey
 from trustveil.tables.cells import Cells, number_values, plain, value_type, whole
-from trustveil.tables.combinations import Group, dependence, dependent_pairs, headcounts
+from trustveil.tables.combinations import ColumnGroup, dependence, dependent_pairs, headcounts
 from trustveil.tables.generalisation import HIDDEN, Hierarchy, Ladder
 from trustveil.tables.generalisation.bands import Bands
 from trustveil.tables.generalisation.diversity import Demand, sensitive_values
@@ -32,7 +32,7 @@ from trustveil.tables.generalisation.tree import ClassLabels, Tree
 from trustveil.tables.levels import Level
 from trustveil.tables.mechanisms import MECHANISMS
 from trustveil.tables.mechanisms.base import Draw, Mechanism
-from trustveil.tables.mechanisms.category import CategoryReplacement, Domain
+from trustveil.tables.mechanisms.category import CategoryDomain, CategoryReplacement
 from trustveil.tables.mechanisms.numeric import NumericNoise
 from trustveil.tables.mechanisms.quasi import Generalisation
 from trustveil.tables.numeric import NumericModel, quantiles_of
@@ -128,18 +128,20 @@ class _Category(_Upgraded, CategoryReplacement):
         return holders
 
     @cached_property
-    def domains(self) -> list[Domain]:
+    def domains(self) -> list[CategoryDomain]:
         columns = enumerate(self.names)
-        return [Domain(self._coded(n).dictionary, self.measured[str(at)]) for at, n in columns]
+        return [
+            CategoryDomain(self._coded(n).dictionary, self.measured[str(at)]) for at, n in columns
+        ]
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ColumnGroup]:
         synonyms: dict[tuple[int, bytes], list[int]] = {}
         for at, cells in enumerate(map(self._coded, self.names)):
             codes = np.asarray(cells.indices).tobytes()
             synonyms.setdefault((len(cells.dictionary), codes), []).append(at)
         return [
-            Group(columns, np.tile(np.arange(size), (len(columns), 1)))
+            ColumnGroup(columns, np.tile(np.arange(size), (len(columns), 1)))
             for (size, _), columns in synonyms.items()
         ]
 
@@ -148,9 +150,9 @@ class _Category(_Upgraded, CategoryReplacement):
 
     def taken(self, cells: Cells, rows: Cells) -> Cells:
         # The first batch's dictionary is the domain from which released cells were drawn.
-        taken: Any = cells.take(rows)
-        if isinstance(taken, pa.DictionaryArray):
-            return pa.DictionaryArray.from_arrays(taken.indices.fill_null(0), taken.dictionary)
+        if isinstance(cells, pa.DictionaryArray):
+            codes: Any = cells.indices.take(rows)
+            return pa.DictionaryArray.from_arrays(codes.fill_null(0), cells.dictionary)
         return cells.take(rows)
 
     def leaks(self, batch: Batch, level: Level) -> Iterator[str]:

@@ -18,7 +18,7 @@ PREFIX = "prefix"
 FEWEST_PEOPLE = 5
 """Who share a value that is shown, and who are in an appended batch, where no k says otherwise."""
 
-Cell: TypeAlias = bool | int | float | str
+Cell: TypeAlias = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str
 Cells = Annotated[tuple[Cell, ...], BeforeValidator(lambda c: c if _is_list(c) else [c])]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda c: c if _is_list(c) else [c])]
 Bound = Annotated[float | str, BeforeValidator(lambda b: str(b) if isinstance(b, date) else b)]

@@ -12,13 +12,13 @@ import numpy as np
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.common.progress import Progress
 from trustveil.tables.generalisation.grouping import group, joint_keys
-from trustveil.tables.generalisation.profiles import Membership, Profiles
+from trustveil.tables.generalisation.profiles import ClassMembers, QuasiProfiles
 from trustveil.tables.generalisation.rungs import Rung
 from trustveil.tables.generalisation.tree import Tree
 
 
 def datafly(
-    trees: Sequence[Tree], profiles: Profiles, ks: Sequence[int], progress: Progress
+    trees: Sequence[Tree], profiles: QuasiProfiles, ks: Sequence[int], progress: Progress
 ) -> dict[int, Rung]:
     """A rung for each k, smallest first. Step 5, writing out the rows, is the ladder's."""
     levels = np.zeros(len(trees), np.int8)
@@ -46,7 +46,7 @@ def datafly(
     return rungs
 
 
-def _complement(members: Membership, sequences: Ints, hidden: Bools, k: int) -> None:
+def _complement(members: ClassMembers, sequences: Ints, hidden: Bools, k: int) -> None:
     """Hide classes until k people are hidden, never leaving a sequence with fewer than k."""
     sizes = members.headcounts(np.arange(len(hidden)))
     while members.headcount(hidden) < k and not hidden.all():

@@ -11,7 +11,7 @@ import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints
 from trustveil.tables.generalisation.grouping import extents, group
-from trustveil.tables.generalisation.profiles import Profiles
+from trustveil.tables.generalisation.profiles import QuasiProfiles
 from trustveil.tables.generalisation.tree import Tree
 
 PATTERNS = 8192
@@ -21,7 +21,7 @@ BIT_WORTH = 0.2
 """Loss that is worth accepting for a level that makes rows one bit more alike."""
 
 
-def greedy_grouping(trees: Sequence[Tree], profiles: Profiles, k: int) -> Ints:
+def greedy_grouping(trees: Sequence[Tree], profiles: QuasiProfiles, k: int) -> Ints:
     """Each profile's class. The last holds whoever was left over, and may be short of k."""
     rng = np.random.default_rng(0)
     hashes, prices = [], []

@@ -17,7 +17,7 @@ from trustveil.tables.generalisation.datafly import datafly
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.generalisation.hierarchy import Hierarchy, Kind
 from trustveil.tables.generalisation.partition import partition
-from trustveil.tables.generalisation.profiles import Profiles, RowProfiles
+from trustveil.tables.generalisation.profiles import QuasiProfiles, RowProfiles
 from trustveil.tables.generalisation.rungs import Rung, rung_for, rungs_up_to
 from trustveil.tables.generalisation.tree import HIDDEN, ClassLabels, Texts, Tree
 
@@ -29,7 +29,7 @@ class Ladder:
     method: Method
     hierarchies: Sequence[Hierarchy]
     trees: Sequence[Tree]
-    profiles: Profiles
+    profiles: QuasiProfiles
     profile_of_row: Ints
     rungs: Mapping[int, Rung]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints
 from trustveil.tables.generalisation.grouping import extents, group, joint_keys, sort_order, sums
-from trustveil.tables.generalisation.profiles import Profiles, total_loss
+from trustveil.tables.generalisation.profiles import QuasiProfiles, total_loss
 from trustveil.tables.generalisation.tree import Tree
 
 PAIRS = 1 << 16
@@ -16,7 +16,9 @@ SHARE = 0.2
 """The share of the best pairs that one round may join."""
 
 
-def merge(trees: Sequence[Tree], profiles: Profiles, classes: Ints, within: Ints, k: int) -> Ints:
+def merge(
+    trees: Sequence[Tree], profiles: QuasiProfiles, classes: Ints, within: Ints, k: int
+) -> Ints:
     """Each profile's coarser class, inside its class of `within`, and all of that if need be."""
     low, high = profiles.extents(classes)
     sizes = sums(classes, profiles.sizes)

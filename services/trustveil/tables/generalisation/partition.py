@@ -15,7 +15,7 @@ from trustveil.arrays.rows import Ints
 from trustveil.common.progress import Progress
 from trustveil.tables.generalisation.greedy_grouping import greedy_grouping
 from trustveil.tables.generalisation.merge import merge
-from trustveil.tables.generalisation.profiles import Profiles, total_loss
+from trustveil.tables.generalisation.profiles import QuasiProfiles, total_loss
 from trustveil.tables.generalisation.rungs import RUNGS, Rung
 from trustveil.tables.generalisation.split import split
 from trustveil.tables.generalisation.tree import Tree
@@ -31,7 +31,7 @@ class NestedPartition:
     """Each profile's class at the rungs made so far."""
 
     trees: Sequence[Tree]
-    profiles: Profiles
+    profiles: QuasiProfiles
     classes: dict[int, Ints] = field(default_factory=dict)
 
     def add(self, k: int) -> None:
@@ -75,7 +75,7 @@ class NestedPartition:
 
 
 def partition(
-    trees: Sequence[Tree], profiles: Profiles, ks: Sequence[int], progress: Progress
+    trees: Sequence[Tree], profiles: QuasiProfiles, ks: Sequence[int], progress: Progress
 ) -> NestedPartition:
     """The best of the ladders up to 100, merged upwards for any higher k."""
     small = profiles.sizes.sum() * len(trees) <= SEARCH_CELLS

@@ -18,7 +18,7 @@ from trustveil.tables.generalisation.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Membership:
+class ClassMembers:
     """Who is in each of some units, such as profiles or classes, so that people can be counted."""
 
     sizes: Ints
@@ -32,17 +32,17 @@ class Membership:
     def headcount(self, chosen: Bools) -> int:
         return int(self.headcounts(chosen.astype(np.int8))[1:].sum())
 
-    def joined(self, classes: Ints) -> "Membership":
+    def joined(self, classes: Ints) -> "ClassMembers":
         """The members of the classes that these units are put in."""
         if self.pairs is None:
-            return Membership(sums(classes, self.sizes), None)
+            return ClassMembers(sums(classes, self.sizes), None)
         units, people = classes[self.pairs[0]], self.pairs[1]
         firsts = group(joint_keys((units, people), len(units)))[1]
-        return Membership(np.bincount(units[firsts]), (units[firsts], people[firsts]))
+        return ClassMembers(np.bincount(units[firsts]), (units[firsts], people[firsts]))
 
 
 @dataclass(frozen=True, eq=False)
-class Profiles:
+class QuasiProfiles:
     """Columns x profiles of leaves, and how many people have each profile.
 
     Where someone has several profiles, sizes cannot be added up. Each profile then belongs to
@@ -65,9 +65,9 @@ class Profiles:
     def headcount(self) -> int:
         return int(self.sizes.sum() if self.people is None else self.people.max() + 1)
 
-    def members(self) -> Membership:
+    def members(self) -> ClassMembers:
         pairs = None if self.people is None else (np.arange(len(self)), self.people)
-        return Membership(self.sizes, pairs)
+        return ClassMembers(self.sizes, pairs)
 
     def extents(self, classes: Ints) -> tuple[Ints, Ints]:
         return extents(self.leaves, self.leaves, classes, int(classes.max()) + 1)
@@ -77,7 +77,7 @@ class Profiles:
 class RowProfiles:
     """A table's profiles, and the way back from them to its rows."""
 
-    profiles: Profiles
+    profiles: QuasiProfiles
     record_of_row: Ints
     """A record is a row, or all of one person's rows that have the same profile."""
     profile_of_record: Ints
@@ -97,10 +97,10 @@ class RowProfiles:
                 firsts, profile_of_record = records[mixed], np.argsort(mixed)
                 owners = people[firsts]
         sizes = np.bincount(profile_of_record)
-        profiles = Profiles(leaves.take(firsts, 1), sizes, owners, np.arange(len(firsts)))
+        profiles = QuasiProfiles(leaves.take(firsts, 1), sizes, owners, np.arange(len(firsts)))
         return cls(profiles, record_of_row, profile_of_record)
 
-    def deal_rows(self, divided: Profiles) -> Ints:
+    def deal_rows(self, divided: QuasiProfiles) -> Ints:
         """Each row's position in `divided`, where one profile may have become several."""
         order = sort_order(divided.sources)[1]
         positions = np.empty(len(self.profile_of_record), np.int32)

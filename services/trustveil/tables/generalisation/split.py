@@ -21,7 +21,7 @@ from trustveil.tables.generalisation.grouping import (
     sort_order,
     sums,
 )
-from trustveil.tables.generalisation.profiles import Profiles, total_loss
+from trustveil.tables.generalisation.profiles import QuasiProfiles, total_loss
 from trustveil.tables.generalisation.split_candidates import split_candidate
 from trustveil.tables.generalisation.tree import Tree
 
@@ -34,7 +34,7 @@ OUTLIER_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
-class Block:
+class ProfileBlock:
     """Whole classes of profiles, in class order, the classes numbered from 0."""
 
     positions: Ints
@@ -46,24 +46,28 @@ class Block:
         classes, order = sort_order(classes)
         return cls(positions[order], sizes[order], np.cumsum(changes(classes)) - 1)
 
-    def pieces(self) -> Iterator["Block"]:
+    def pieces(self) -> Iterator["ProfileBlock"]:
         """Blocks of about `BLOCK` profiles, or of one class that is larger."""
         starts = np.unique(np.searchsorted(self.classes, self.classes[::BLOCK]))
         for start, end in pairwise([*starts, len(self.classes)]):
             classes = self.classes[start:end]
-            yield Block(self.positions[start:end], self.sizes[start:end], classes - classes[0])
+            yield ProfileBlock(
+                self.positions[start:end], self.sizes[start:end], classes - classes[0]
+            )
 
-    def where(self, chosen: Bools) -> "Block":
+    def where(self, chosen: Bools) -> "ProfileBlock":
         """Only the classes that `chosen` marks."""
         members = np.flatnonzero(chosen[self.classes])
         numbers = np.cumsum(chosen) - 1
-        return Block(self.positions[members], self.sizes[members], numbers[self.classes[members]])
+        return ProfileBlock(
+            self.positions[members], self.sizes[members], numbers[self.classes[members]]
+        )
 
 
-def split(trees: Sequence[Tree], profiles: Profiles, classes: Ints, k: int) -> Block:
+def split(trees: Sequence[Tree], profiles: QuasiProfiles, classes: Ints, k: int) -> ProfileBlock:
     """Finer classes of k people or more. A profile that lends people appears more than once."""
-    pending = [Block.sort(np.arange(len(profiles)), profiles.sizes, classes)]
-    blocks: list[Block] = []
+    pending = [ProfileBlock.sort(np.arange(len(profiles)), profiles.sizes, classes)]
+    blocks: list[ProfileBlock] = []
     with ThreadPoolExecutor(min(pa.cpu_count(), THREADS)) as pool:
         while pending:
             pieces = [piece for block in pending for piece in block.pieces()]
@@ -71,7 +75,7 @@ def split(trees: Sequence[Tree], profiles: Profiles, classes: Ints, k: int) -> B
             blocks += [block for finished, _ in steps for block in finished if len(block.sizes)]
             pending = [parts for _, parts in steps if len(parts.sizes)]
     firsts = np.cumsum([0] + [block.classes[-1] + 1 for block in blocks[:-1]])
-    return Block(
+    return ProfileBlock(
         np.concatenate([block.positions for block in blocks]),
         np.concatenate([block.sizes for block in blocks]),
         np.concatenate([b.classes + first for b, first in zip(blocks, firsts, strict=True)]),
@@ -79,8 +83,8 @@ def split(trees: Sequence[Tree], profiles: Profiles, classes: Ints, k: int) -> B
 
 
 def _step(
-    trees: Sequence[Tree], profiles: Profiles, k: int, block: Block
-) -> tuple[list[Block], Block]:
+    trees: Sequence[Tree], profiles: QuasiProfiles, k: int, block: ProfileBlock
+) -> tuple[list[ProfileBlock], ProfileBlock]:
     """The classes that are final, and the parts that the others fall into."""
     counts = _counts(profiles, block)
     splittable = (sums(block.classes, counts) >= 2 * k) & (np.bincount(block.classes) > 1)
@@ -92,7 +96,7 @@ def _step(
     return [too_small, stuck], parts
 
 
-def _counts(profiles: Profiles, block: Block) -> Ints:
+def _counts(profiles: QuasiProfiles, block: ProfileBlock) -> Ints:
     """People that can be added up: whoever has several profiles in a class counts at one."""
     if profiles.people is None:
         return block.sizes
@@ -103,8 +107,8 @@ def _counts(profiles: Profiles, block: Block) -> Ints:
 
 
 def _split_once(
-    trees: Sequence[Tree], leaves: Ints, block: Block, counts: Ints, k: int
-) -> tuple[Block, Block]:
+    trees: Sequence[Tree], leaves: Ints, block: ProfileBlock, counts: Ints, k: int
+) -> tuple[ProfileBlock, ProfileBlock]:
     """The classes that no column can split, and the parts of the others."""
     running = running_count(counts)
     candidates = [
@@ -131,7 +135,7 @@ def _split_once(
     sizes = block.sizes * (chosen >= 0)
     sizes[lenders] -= lent
     stay = np.flatnonzero(sizes)
-    return block.where(choices < 0), Block.sort(
+    return block.where(choices < 0), ProfileBlock.sort(
         np.append(block.positions[stay], block.positions[lenders]),
         np.append(sizes[stay], lent),
         np.append(targets[stay], block.classes[lenders]),

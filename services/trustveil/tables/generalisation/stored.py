@@ -11,7 +11,7 @@ from trustveil.arrays.rows import Ints
 from trustveil.tables.cells import packed, unpacked
 from trustveil.tables.generalisation.bands import Bands
 from trustveil.tables.generalisation.hierarchy import Hierarchy, Kind
-from trustveil.tables.generalisation.profiles import Profiles
+from trustveil.tables.generalisation.profiles import QuasiProfiles
 from trustveil.tables.generalisation.rungs import Rung
 from trustveil.tables.generalisation.tree import Tree
 
@@ -51,15 +51,15 @@ def unpack_bands(text: NDArray[np.str_]) -> Bands | None:
     return _BANDS.validate_json(text.item())
 
 
-def pack_profiles(profiles: Profiles) -> Arrays:
+def pack_profiles(profiles: QuasiProfiles) -> Arrays:
     arrays = {"leaves": narrowed(profiles.leaves), "sizes": narrowed(profiles.sizes)}
     return arrays if profiles.people is None else arrays | {"people": narrowed(profiles.people)}
 
 
-def unpack_profiles(arrays: Arrays) -> Profiles:
+def unpack_profiles(arrays: Arrays) -> QuasiProfiles:
     leaves, sizes = arrays["leaves"].astype(np.int32), arrays["sizes"].astype(np.int64)
     people = arrays["people"].astype(np.int64) if "people" in arrays else None
-    return Profiles(leaves, sizes, people, np.arange(len(sizes)))
+    return QuasiProfiles(leaves, sizes, people, np.arange(len(sizes)))
 
 
 def pack_rungs(rungs: Mapping[int, Rung]) -> Arrays:

@@ -32,7 +32,7 @@ from trustveil.tables.cells import (
     whole,
 )
 from trustveil.tables.combinations import (
-    Group,
+    ColumnGroup,
     dependent_pairs,
     grouped,
     headcounts,
@@ -50,7 +50,7 @@ _DECLARED = 2**31
 
 
 @dataclass(frozen=True, eq=False)
-class Domain:
+class CategoryDomain:
     """The values of a column that some level may show. The code after theirs is the hidden one."""
 
     values: Cells
@@ -60,8 +60,8 @@ class Domain:
     def of(cls, values: Cells, holders: Ints, declared: Cells, fewest: int) -> Self:
         common = values.filter(pa.array(holders >= fewest))
         kept = pa.concat_arrays([common, declared]).unique().sort()
-        counts = pa.array(holders).take(pc.index_in(kept, values)).fill_null(0)
-        return cls(kept, np.where(pc.is_in(kept, declared), _DECLARED, counts))
+        counts: Any = pa.array(holders).take(pc.index_in(kept, values))
+        return cls(kept, np.where(pc.is_in(kept, declared), _DECLARED, counts.fill_null(0)))
 
     @property
     def hidden(self) -> int:
@@ -120,7 +120,7 @@ class CategoryReplacement(Mechanism):
             for one, other in pairwise(names)
         ] + dependent_pairs([true for _, true in numbered])
         groups = [
-            self._completed(Group.of(columns, codes[columns], people, fewest), codes[columns])
+            self._completed(ColumnGroup.of(columns, codes[columns], people, fewest), codes[columns])
             for columns in grouped(pairs, list(codes), people, fewest)
         ]
         domains = {
@@ -231,16 +231,16 @@ class CategoryReplacement(Mechanism):
         return level.k
 
     @cached_property
-    def domains(self) -> list[Domain]:
+    def domains(self) -> list[CategoryDomain]:
         arrays = self.first.arrays("categories")
         stored = (unpacked(arrays[f"domain_{at}"]) for at in range(len(self.names)))
-        return [Domain(values, holders.to_numpy()) for values, holders in stored]
+        return [CategoryDomain(values, holders.to_numpy()) for values, holders in stored]
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ColumnGroup]:
         return unpack_groups(self.first.arrays("categories"))
 
-    def _domain(self, name: str, values: Cells, holders: Ints) -> Domain:
+    def _domain(self, name: str, values: Cells, holders: Ints) -> CategoryDomain:
         alone, rows = np.count_nonzero(holders == 1), len(self.first)
         if rows >= _ENOUGH_TO_JUDGE and alone > 0.8 * rows:
             raise InvalidInput(
@@ -253,9 +253,9 @@ class CategoryReplacement(Mechanism):
             for value in self.policy.columns[name].values
         ]
         promised = pa.concat_arrays([values[:0], *declared])
-        return Domain.of(values, holders, promised, self.policy.fewest_holders)
+        return CategoryDomain.of(values, holders, promised, self.policy.fewest_holders)
 
-    def _completed(self, group: Group, codes: Ints) -> Group:
+    def _completed(self, group: ColumnGroup, codes: Ints) -> ColumnGroup:
         """With what rare combinations become, and one for each declared value that has none."""
         group = group.including(self._only_declared(group, codes[:, group.find(codes) < 0]))
         for place, at in enumerate(group.columns):
@@ -266,7 +266,7 @@ class CategoryReplacement(Mechanism):
             group = group.including(alone)
         return group
 
-    def _only_declared(self, group: Group, codes: Ints) -> Ints:
+    def _only_declared(self, group: ColumnGroup, codes: Ints) -> Ints:
         domains = (self.domains[at] for at in group.columns)
         return np.array(
             [
@@ -278,11 +278,11 @@ class CategoryReplacement(Mechanism):
     def _codes(self, batch: Batch, at: int) -> Ints:
         return self.domains[at].codes(whole(batch.truth, self.names[at]))
 
-    def _combinations(self, batch: Batch, group: Group) -> Ints:
+    def _combinations(self, batch: Batch, group: ColumnGroup) -> Ints:
         # Only the cells of erased rows can be unknown.
         return self._find(batch, group).clip(min=0)
 
-    def _find(self, batch: Batch, group: Group) -> Ints:
+    def _find(self, batch: Batch, group: ColumnGroup) -> Ints:
         """Each row's true combination, or what is left of it once its rare parts are hidden."""
         codes = np.stack([self._codes(batch, at) for at in group.columns])
         found = group.find(codes)
@@ -290,7 +290,7 @@ class CategoryReplacement(Mechanism):
             found[rare] = group.find(self._only_declared(group, codes[:, rare]))
         return found
 
-    def _require_known(self, batch: Batch, group: Group) -> None:
+    def _require_known(self, batch: Batch, group: ColumnGroup) -> None:
         if len(strange := np.flatnonzero(self._find(batch, group) < 0)):
             names = [self.names[at] for at in group.columns]
             new = batch.truth.select(names).take(strange[:100]).to_pylist()
@@ -304,7 +304,7 @@ class CategoryReplacement(Mechanism):
                 "ahead"
             )
 
-    def _shown(self, group: Group, level: Level) -> dict[str, Cells]:
+    def _shown(self, group: ColumnGroup, level: Level) -> dict[str, Cells]:
         """How each of a group's combinations reads, by column."""
         return {
             self.names[at]: self.domains[at].shown(self.k_at(level)).take(codes)

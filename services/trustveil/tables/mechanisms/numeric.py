@@ -15,7 +15,7 @@ from trustveil.privacy.nested_noise import Noise
 from trustveil.tables import emptiness, replacement
 from trustveil.tables.batch import Batch, DrawKey, Part
 from trustveil.tables.cells import Cells, extremes, whole
-from trustveil.tables.combinations import Group, pack_groups, unpack_groups
+from trustveil.tables.combinations import ColumnGroup, pack_groups, unpack_groups
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import ColumnNote, Replacement
@@ -222,7 +222,7 @@ class NumericNoise(Mechanism):
         columns = enumerate(batch.truth[name] for name in self.names)
         return {at: cells.is_null().to_numpy() for at, cells in columns if cells.null_count}
 
-    def _pattern_groups(self, batch: Batch) -> list[Group]:
+    def _pattern_groups(self, batch: Batch) -> list[ColumnGroup]:
         return unpack_groups(batch.arrays("patterns")) if "patterns" in batch.parts else []
 
     def _new_patterns(
