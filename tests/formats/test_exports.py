@@ -62,6 +62,15 @@ def test_stray_quotes_swallow_no_rows(tmp_path):
         assert len(read_events(path, ReadOptions(quoting="none"))) == 4
 
 
+def test_only_a_cell_that_looks_like_rows_is_doubted(tmp_path):
+    start = "user,item,rating,say\n1,a,3,fine\n2,a,4,"
+    with refused("line 3.*whole rows"):
+        read_ratings(saved(tmp_path, start + '"Bad\n2,b,4,ok, fine\n3,c,5,27"\n'))
+    assert (
+        len(read_ratings(saved(tmp_path, start + '"Good, very\nyes, truly, oh, so, good"\n'))) == 2
+    )
+
+
 @pytest.mark.parametrize("name", ["bx_books_backslash.csv", "bx_books_backslash_semicolon.csv"])
 def test_quotes_escaped_by_a_backslash(name):
     with refused("line 4.*--quoting backslash"):
@@ -132,6 +141,7 @@ def test_only_named_columns_become_attributes(tmp_path):
         *("amazon_item_first.csv", "amazon_reviews.jsonl", "bx_ratings.csv", "pairs_only.csv"),
         *("gorse_feedback.csv", "steam_hours.csv", "b1,ann,5\nb2,bob,3\nb3,cleo,4\n"),
         "sku,customer,product name\n1,ann,Tea\n1,bob,Tea\n",
+        "item,name,rating\nb1,Ann Lee,5\nb1,Bo Ng,3\n",
     ],
 )
 def test_ratings_and_events_are_no_catalogue(tmp_path, name):
@@ -154,6 +164,20 @@ def test_the_latest_rating_wins_and_the_counts_are_true():
         "(user: user, item: item, rating: rating, time: timestamp). "
         "Left out: 1 replaced by a later rating of the same item."
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "newer", "older"),
+    [
+        ("updated", "2024-01-01", "2020-01-01"),
+        ("rated_on", "13/01/2024", "14/01/2020"),
+        ("when", "2024-01-01T00:00:00Z", "2024-01-01T00:30:00+02:00"),
+    ],
+)
+def test_a_column_of_times_is_found_under_any_name(tmp_path, name, newer, older):
+    rows = f"ann,up,1,2001-01-01,{newer}\nann,up,5,2001-01-01,{older}\n"
+    path = saved(tmp_path, f"user,item,rating,released,{name}\n{rows}")
+    assert read_ratings(path).values.tolist() == [1]
 
 
 def test_many_zeros_are_a_question():
@@ -216,7 +240,11 @@ def test_public_events_need_no_options(data_dir, name, events, purposes, catalog
     assert len(read_items((data_dir / name).with_name(catalogue), used_in=found).ids) == items
 
 
-def test_several_header_rows():
+def test_several_header_rows(tmp_path):
+    with refused("--header-rows 2"):
+        read_table(
+            saved(tmp_path, "id,sex,pets,\n,Response,Cat,Dog\n1,F,Cat,\n2,M,,Dog\n3,F,,Dog\n")
+        )
     with refused("--header-rows 3"):
         read_table(EXPORTS / "qualtrics_three_headers.csv")
     table = read_table(EXPORTS / "qualtrics_three_headers.csv", ReadOptions(header_rows=3))

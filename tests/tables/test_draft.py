@@ -98,6 +98,20 @@ def test_limits_and_missing_codes_are_understood(name, column, role, highest, em
     assert empty in (None, cells.null_count)
 
 
+@pytest.mark.parametrize(
+    ("cells", "code", "is_missing"),
+    [
+        ([*range(81), *[98] * 9], 98, True),
+        ([*AMOUNTS / 20, 999.9], 999.9, True),
+        ([*AMOUNTS, -99], -99, True),
+        ([*range(18, 96), 99], 99, False),
+        (range(-9, 20), -9, False),
+    ],
+)
+def test_only_a_code_that_stands_apart_is_missing(cells, code, is_missing):
+    assert (code in ColumnValues(pa.array(cells)).missing_codes()) == is_missing
+
+
 def test_a_draft_has_a_key_and_nothing_that_shows_more_than_it_must():
     policy, _ = drafted("synthea_patients.csv")
     assert (policy.key, policy.person, policy.columns["ZIP"].hierarchy) == ("Id", None, "prefix")

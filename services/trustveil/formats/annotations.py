@@ -17,6 +17,10 @@ def refuse_units(grid: Grid, options: ReadOptions) -> None:
     extra = 0
     while extra < len(rows) - 1 and _is_label_row(rows[extra], rows[extra + 1 :]):
         extra += 1
+    # A header that spans columns leaves them nameless, and the ids' column has no second line.
+    nameless = any(re.fullmatch(r"column\d+", name) for name in grid.names[1:])
+    if nameless and not rows[0][0] and all(row[0] for row in rows[1:]):
+        extra = extra or 1
     if extra and grid.header:
         raise InvalidInput(
             f"{grid.place(0)} holds units or a second header, not data",

@@ -103,6 +103,7 @@ def _items(
         found = at[f"attribute {name}"] = grid.position(column or name, "attribute")
         values[name] = [split_values(cell) for cell in texts(found)]
     columns = {purpose: grid.label(position) for purpose, position in at.items()}
+    columns.setdefault("title", "no column")
     summary = ReadSummary(path, len(grid), columns, {"with a repeated id": len(grid) - len(ids)})
     return Items(ids, None if title_at is None else texts(title_at), popularity, values, summary)
 
@@ -118,8 +119,11 @@ def _id_position(grid: Grid, options: ReadOptions, used_in: FilePairs | None) ->
         return 0
     plain = [plain_name(name) for name in grid.names]
     candidates = [at for at, name in enumerate(plain) if name in ("id", *ITEM_IDS)]
-    if not candidates and (at := named(grid, _ID_NAMES)) is not None:
-        candidates = [at]
+    if not candidates:
+        others = [at for at, name in enumerate(plain) if name.endswith("id")]
+        at = named(grid, _ID_NAMES)
+        is_title = at is None or plain[at].endswith(("title", "name"))
+        candidates = others if others and is_title else [] if at is None else [at]
     if used_in is not None:
         wanted = pa.array(used_in.items)
         hits = [flags(pc.is_in(wanted, as_ids(cells).unique())).mean() for cells in grid.columns]
@@ -158,23 +162,26 @@ def _holds_titles(cells: Column) -> bool:
 def _refuse_interactions(
     grid: Grid, options: ReadOptions, at: dict[str, int], repeats: bool
 ) -> None:
+    remedy = ""
     if grid.header:
         user_at = named(grid, NAMES["user"], taken=[at["id"]])
-        rated = any(named(grid, NAMES[purpose]) is not None for purpose in ("rating", "count"))
-        suspect = user_at is not None and (repeats or rated or "title" not in at)
-        sign = f"it has the column {grid.names[user_at or 0]!r}"
+        rated = any(named(grid, NAMES[what]) is not None for what in ("rating", "count", "time"))
+        if user_at is None:
+            suspect, sign = repeats and rated, "its ids repeat"
+        else:
+            suspect = repeats or rated or "title" not in at
+            sign = f"it has the column {grid.names[user_at]!r}"
     elif repeats:
         suspect, sign = len(grid.names) > 1, "its ids repeat"
     else:
         # With one rating for each item, user names could pass for titles.
         one_word = "title" not in at or all_match(grid.columns[at["title"]], r"\S+")
         rated = len(grid.names) > 2 and all_match(grid.columns[2], r"(\d|10)([.,][05])?")
-        suspect, sign = (
-            one_word and rated and not options.title_column,
-            "column 3 looks like ratings",
-        )
+        suspect = one_word and rated and not options.title_column
+        sign, remedy = "column 3 looks like ratings", "read-titles"
     if suspect:
         raise InvalidInput(
             f"{grid.path} looks like ratings or events, not a list of items: {sign}. A catalogue "
-            "is public, so make a file that has one row for each item and nothing about users"
+            "is public, so make a file that has one row for each item and nothing about users",
+            remedy,
         )

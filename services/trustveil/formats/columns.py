@@ -26,14 +26,17 @@ _USERS = (
     "klant"
 )
 _ITEMS = (
-    "item movie film book product joke song track article game business artist album video anime "
+    "item movie film book product joke song track article game business album video anime "
     "recipe course app artikel produkt buch produit livre producto produto prodotto libro"
 )
 _ID = ("id", "", "no", "nr", "number", "code")
-ITEM_IDS = (*_each(_ITEMS, "id"), *_each("iid isbn asin sku stockcode const tconst letterboxduri"))
+ITEM_IDS = (
+    *_each(_ITEMS, "id"),
+    *_each("artistid iid isbn asin sku stockcode const tconst letterboxduri"),
+)
 NAMES = {
-    "user": (*_each(_USERS, *_ID), "uid", "username"),
-    "item": (*ITEM_IDS, *_each(_ITEMS, *_ID, "title", "name"), "title"),
+    "user": (*_each(_USERS, *_ID), *_each(_USERS, "name", "email"), "uid"),
+    "item": (*ITEM_IDS, *_each(_ITEMS, *_ID, "title", "name"), "title", "artist"),
     "rating": (
         *_each("my your user book movie star", "rating"),
         *_each("rating stars score overall grade vote value bewertung valoración valutazione"),
@@ -48,7 +51,7 @@ NAMES = {
     "title": (
         *_each("title primarytitle"),
         *_each(_ITEMS, "title", "name"),
-        *_each(f"name label titel titre título titolo {_ITEMS} description"),
+        *_each(f"name label bezeichnung nom nombre titel titre título titolo {_ITEMS} description"),
     ),
 }
 """Plain names for each purpose, the likeliest first."""
@@ -61,7 +64,8 @@ _OTHER_ID = re.compile(
     r"(?!order|session|rating|review|event|transaction|invoice|loan|row|u?uid|guid|val).+id"
 )
 _EPOCH = r"\d{9,13}|\d{16}"
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ].*)?"
+_DATE = r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})([T ].*)?"
+_OTHER_DATE = re.compile("releas|publi|birth|born|dob|join|regist|sign|expir|due|return|ship|deliv")
 _PROBE_ROWS = 200
 _MOST_KINDS = 12
 
@@ -88,7 +92,12 @@ def locate(
     }
     if len(set(found.values())) < len(found):
         raise InvalidInput(f"{grid.path}: one column is named for two of {', '.join(found)}")
-    (_add_named if grid.header else _add_placed)(grid, found, purposes, needed)
+    if not grid.header:
+        _add_placed(grid, found, purposes, needed)
+    else:
+        _add_named(grid, found, purposes)
+        if options.user is not None and (at := named(grid, ["name"])) is not None:
+            found.setdefault("item", at)
     for purpose in needed:
         if purpose not in found:
             raise InvalidInput(
@@ -99,19 +108,23 @@ def locate(
     return {purpose: found[purpose] for purpose in purposes if purpose in found}
 
 
-def _add_named(
-    grid: Grid, found: dict[str, int], purposes: Sequence[str], needed: Sequence[str]
-) -> None:
+def _add_named(grid: Grid, found: dict[str, int], purposes: Sequence[str]) -> None:
     for purpose in purposes:
         if (at := named(grid, NAMES[purpose], list(found.values()))) is not None:
             found.setdefault(purpose, at)
-    other_ids = [
-        at
-        for at, name in enumerate(grid.names)
-        if at not in found.values() and _OTHER_ID.fullmatch(plain_name(name))
-    ]
+    free = {at: plain_name(name) for at, name in enumerate(grid.names) if at not in found.values()}
+    other_ids = [at for at, name in free.items() if _OTHER_ID.fullmatch(name)]
     if len(other_ids) == 1 and "user" in found:
         found.setdefault("item", other_ids[0])
+    for at, name in free.items() if "time" in purposes else ():
+        pattern = _DATE + f"|{_EPOCH}" * bool(re.search("date|time|stamp|(at|on|ed)$", name))
+        if not _OTHER_DATE.search(name) and _begins_with(grid.columns[at], pattern):
+            found.setdefault("time", at)
+
+
+def _begins_with(cells: Column, pattern: str) -> bool:
+    head = cells[:_PROBE_ROWS].cast(pa.string())
+    return head.null_count < len(head) and all_match(head, pattern)
 
 
 def _add_placed(
@@ -123,7 +136,7 @@ def _add_placed(
         if at not in found.values()
     }
     # Among the first two columns, a long number is an id.
-    times = [at for at in heads if all_match(heads[at], _ISO_DATE + f"|{_EPOCH}" * (at > 1))]
+    times = [at for at in heads if _begins_with(heads[at], _DATE + f"|{_EPOCH}" * (at > 1))]
     free = [at for at in heads if at not in times]
     for purpose in needed:
         if purpose not in found and free:
@@ -136,7 +149,7 @@ def _add_placed(
     kinds = [
         at
         for at in free
-        if all_match(heads[at], r"\pL[\pL_ -]*") and len(heads[at].unique()) <= _MOST_KINDS
+        if _begins_with(heads[at], r"\pL[\pL_ -]*") and len(heads[at].unique()) <= _MOST_KINDS
     ]
     for purpose, candidates in (("time", times), ("kind", kinds)):
         if purpose in purposes and candidates:

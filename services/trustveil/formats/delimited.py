@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from trustveil.errors import InvalidInput, LimitExceeded
 from trustveil.formats.grid import Grid, arrow_buffer, flags
-from trustveil.formats.layout import SAMPLE_ROWS, Expectation, Shape, find_layout, shape_of
+from trustveil.formats.layout import SAMPLE_ROWS, Columns, Expectation, Shape, find_layout, shape_of
 from trustveil.formats.options import ReadOptions
 
 # In order of preference: a file with semicolons may have a decimal comma on every line.
@@ -55,7 +55,7 @@ def read_delimited(text: str, path: Path, options: ReadOptions, expected: Expect
     body = text[sum(map(len, head[:above])) :]
     grid = Grid(path, names, [], np.array([skipped + above + 1]), layout.header, separator)
     grid = _parse(body or "\n", delimiter, quoted, grid)
-    if quoted and options.quoting is None:
+    if quoted and options.quoting is None and len(grid):
         _refuse_swallowed_rows(grid, delimiter)
     return grid
 
@@ -126,7 +126,8 @@ def _follows_quoting(text: str, delimiter: str, path: Path, options: ReadOptions
     if pc.match_substring_regex(whole, f"^{cells.replace('*+', '*')}$")[0].as_py():
         return True
     first_line = text.lstrip("\n").partition("\n")[0]
-    if delimiter in "\t|" and options.quoting is None and not first_line.startswith('"'):
+    escapes = first_line.startswith('"') or '\\"' in text
+    if delimiter in "\t|" and options.quoting is None and not escapes:
         return False  # Such files are usually written with no quoting at all.
     at = len(re.findall(rf"\A{cells}", text + "\n")[0])
     line = (options.skip_rows or 0) + text.count("\n", 0, at) + 1
@@ -189,7 +190,7 @@ def _parse(body: str, delimiter: str, quoted: bool, grid: Grid) -> Grid:
                 f"{grid.path}, line {grid.lines[0] + number + breaks[number - earlier]}: "
                 f"{row.text[:60].replace(_UNIT, grid.separator or '')!r} has "
                 f"{row.actual_columns} cells where the first row has {width}",
-                "read-ragged",
+                "read-backslash" if '\\"' in row.text else "read-ragged",
             )
     lines = np.delete(np.arange(len(table) + len(ragged)), left_out) + breaks[:-1] + grid.lines[0]
     return replace(grid, columns=table.columns, lines=lines)
@@ -197,12 +198,20 @@ def _parse(body: str, delimiter: str, quoted: bool, grid: Grid) -> Grid:
 
 def _refuse_swallowed_rows(grid: Grid, delimiter: str) -> None:
     """Two stray quotes can make one well-formed cell out of several rows."""
-    if len(grid) and grid.lines[-1] - grid.lines[0] < len(grid):
+    last, usual = len(grid.names) - 1, Columns(grid.text_rows(0, SAMPLE_ROWS))
+
+    def is_row(cells: list[str]) -> bool:
+        labels, values = usual.votes(cells)
+        return values > labels
+
+    if grid.lines[-1] - grid.lines[0] < len(grid):
         grid = grid.where(np.arange(len(grid)) == len(grid) - 1)  # No other row has a line break.
-    last = len(grid.names) - 1
     for at, cells in enumerate(grid.columns if last else ()):
         for row in np.flatnonzero(flags(pc.match_substring(cells, "\n"))).tolist():
-            lines = f"{delimiter * at}{cells[row].as_py()}{delimiter * (last - at)}".split("\n")
-            if all(line.count(delimiter) == last for line in lines if line):
-                cause = f"is one quoted cell, but reads as {len(lines)} whole rows"
+            text = f"{delimiter * at}{cells[row].as_py()}{delimiter * (last - at)}"
+            rows = [line.split(delimiter) for line in text.split("\n") if line]
+            widths = set(map(len, rows))
+            whole = widths == {last + 1} or (min(widths) > last and all(map(is_row, rows[1:])))
+            if whole and len(rows) > 1:
+                cause = f"is one quoted cell, but reads as {len(rows)} whole rows"
                 raise grid.fault(row, at, cause, "read-swallowed")

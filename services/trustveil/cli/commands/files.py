@@ -32,6 +32,7 @@ REMEDIES = {
     "read-no-rating": "if it holds purchases, plays or loans, give it with --events; otherwise "
     "give --rating-column, or --wide if each column is an item",
     "read-own-users": "leave out --user, which is for a file with no column of users",
+    "read-titles": "if it is a list of items, name its titles with --title-column",
     "read-swapped": "name the right columns with --user-column and --item-column",
     "read-incomplete": "mend the row or, in ratings and events, give --skip-incomplete to leave "
     "such rows out",

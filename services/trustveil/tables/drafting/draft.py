@@ -17,6 +17,7 @@ from trustveil.tables.people import person_column
 from trustveil.tables.policy import Role
 
 _REAL_LEVELS = {"trusted": (0.25, 5, 0.1), "partner": (0.5, 10, 0.25)}
+_EPISODES = "record case study"
 _FEWEST_PEOPLE = 10
 _ROWS_COMPARED = 50_000
 _HEAD = """\
@@ -85,11 +86,14 @@ def _person(table: pa.Table, columns: list[_DraftedColumn]) -> _DraftedColumn | 
     complete.sort(key=lambda column: -column.values.distinct)
     repeating = [column for column in complete if column.values.repeats]
     # A record or case that has a row of its own may still be one of a patient's many.
-    named = [column for column in complete if column.name.is_person_id]
-    named.sort(
-        key=lambda column: column.name.has("record case study") and not column.values.repeats
-    )
-    if named and (named[0].values.repeats or not named[0].name.has("record case study")):
+    named = [
+        column
+        for column in complete
+        if column.name.is_person_id
+        and (column.values.distinct >= _FEWEST_PEOPLE or not column.name.has(_EPISODES))
+    ]
+    named.sort(key=lambda column: column.name.has(_EPISODES) and not column.values.repeats)
+    if named and (named[0].values.repeats or not named[0].name.has(_EPISODES)):
         person = named[0] if named[0].values.repeats else None
     else:
         enough = (column for column in repeating if column.values.distinct >= _FEWEST_PEOPLE)

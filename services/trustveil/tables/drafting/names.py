@@ -30,7 +30,7 @@ _QUALIFIERS = (
 )
 _CODES = (
     "code codes cd icd diag dx diagnosis cpt drg snomed loinc ndc atc naics sic isco procedure "
-    "cause type category class strata stratum psu cluster site ward clinic hospital"
+    "cause type category class strata stratum strat varstr occ ind psu cluster site ward clinic hospital"
 )
 _QUANTITIES = (
     "n num count total sum mean amount cost costs price paid pay charge charges fee fare expenses "
@@ -40,7 +40,7 @@ _QUANTITIES = (
 _SENSITIVE = "diagnosis disease condition icd outcome treatment religion salary income vote hiv"
 _SURVEY_WEIGHT = (
     r"wt(int|mec|saf|dr|fa|ss).*|.*(wgt|wght)\d*"
-    r"|(per|hh|final|sample|sampling|samp|survey|svy|design|pop|post|p|llcp|raked)(wt|weight)s?\d*"
+    r"|(per|hh|final|fin|base|exam|smpl|sample|sampling|samp|survey|svy|design|pop|post|p|llcp|raked)(wt|weight)s?\d*"
 )
 # Headers in capitals run their words together, as in REASONCODE and SDMVSTRA.
 _ENDINGS = re.compile(r"(.{3,}?)(code|date|name|psu|stra(?:ta|tum)?)")

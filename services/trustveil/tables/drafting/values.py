@@ -1,8 +1,10 @@
 """What a column's values say about it."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -96,22 +98,23 @@ class ColumnValues:
             return False
         return not self.repeats or bool((np.diff(np.asarray(self.cells.drop_null())) >= 0).all())
 
-    def missing_codes(self) -> list[int | str]:
+    def missing_codes(self) -> list[float | str]:
         """Customary codes for no answer, such as 999 or -9, that stand apart from the numbers.
 
         A code's whole family is given, so the list does not show which of them occur.
         """
-        families = [
+        families: list[list[float]] = [
             [int(digit * (width - 1) + last) for digit, last in ("77", "88", "97", "98", "99")]
             for width in _CODE_WIDTHS
         ]
+        families += [[99.9], [999.9], [9999.9]]
         negative = [*range(-1, -10, -1), -77, -88, -99, -999, -9999]
-        customary = np.isin(self.numbers, [*np.ravel(families), *negative])
+        customary = np.isin(self.numbers, [*chain(*families), *negative])
         rest, found = self.numbers[~customary], self.numbers[customary]
-        codes: list[int | str] = []
+        codes: list[float | str] = []
         if len(rest) > 2:
             for family in families:
-                if np.isin(found[found >= 1.5 * rest.max()], family).any():
+                if any(self._stands_apart(code, rest.max()) for code in found if code in family):
                     codes += [code for code in family if code > rest.max()]
             below = found[found < 0]
             # Numbers that run on through zero, such as -3 to 20, are a scale.
@@ -120,6 +123,12 @@ class ColumnValues:
         if not self.is_typed_number and self.share(f"(?i){'|'.join(_NO_ANSWER)}"):
             codes += _NO_ANSWER
         return codes
+
+    def _stands_apart(self, code: float, highest: float) -> bool:
+        """Far above the other numbers, or a little above them and far commoner."""
+        holders = self.share(re.escape(f"{code:.9g}")) * self.filled
+        heaped = holders >= max(5, 3 * np.median(self.counts))
+        return bool(code >= 1.5 * highest or (heaped and code > highest + 5))
 
     def date_formats(self) -> list[str]:
         """The ways in which every cell, but for a row of noughts or nines, is a date."""
