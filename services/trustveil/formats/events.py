@@ -37,7 +37,7 @@ def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
         counts = counts[counts > 0].astype(np.float32)
     if "kind" in at:
         cells: Column = pc.utf8_lower(rows.grid.columns[at["kind"]].cast(pa.string()))
-        encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+        encoded = pc.coalesce(cells, pa.scalar("")).combine_chunks().dictionary_encode()
         kinds, kind_index = (
             list(map(str, encoded.dictionary.to_pylist())),
             encoded.indices.to_numpy(),

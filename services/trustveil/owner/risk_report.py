@@ -23,15 +23,15 @@ _OLD_COPIES = (
 
 
 def risk_report(releases: ReleaseService, name: str, progress: Progress) -> TableReport:
-    with releases.inspected(name) as view:
-        if not (view.levels or view.refusals):
-            raise NotReady(f"{name} has no level to report on; name some in its policy")
-        release, present = view.release, view.present()
-        if not present.any():
-            raise NotReady(f"{name} has no rows left")
-        rows = release.truth().filter(present)
-        truth = TrueTable(rows, _people(release)[present], view.table.policy, release.grids)
-        copies = {level_name: _copy(view, level) for level_name, level in view.levels.items()}
+    view = releases.inspect(name)
+    if not (view.levels or view.refusals):
+        raise NotReady(f"{name} has no level to report on; name some in its policy")
+    release, present = view.release, view.present()
+    if not present.any():
+        raise NotReady(f"{name} has no rows left")
+    rows = release.truth().filter(present)
+    truth = TrueTable(rows, _people(release)[present], view.table.policy, release.grids)
+    copies = {level_name: _copy(view, level) for level_name, level in view.levels.items()}
     levels = view.levels | {refused: level for refused, (level, _) in view.refusals.items()}
     reasons = {refused: f"{reason}." for refused, (_, reason) in view.refusals.items()}
     found = assess(name, truth, levels, copies | reasons, secure_generator(), progress)

@@ -30,7 +30,8 @@ _QUALIFIERS = (
 )
 _CODES = (
     "code codes cd icd diag dx diagnosis cpt drg snomed loinc ndc atc naics sic isco procedure "
-    "cause type category class strata stratum strat varstr occ ind psu cluster site ward clinic hospital"
+    "cause type category class strata stratum strat varstr occ ind "
+    "psu cluster site ward clinic hospital"
 )
 _QUANTITIES = (
     "n num count total sum mean amount cost costs price paid pay charge charges fee fare expenses "
