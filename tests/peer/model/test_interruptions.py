@@ -97,6 +97,7 @@ def test_a_meddling_superpeer_reads_no_total_and_cannot_make_users_pay_twice(sta
 
 
 @pytest.mark.rule("R17")
+@pytest.mark.extended
 def test_a_damaged_share_is_not_sent_and_the_training_can_be_abandoned(start_cluster):
     cluster = start_cluster(*generate_ratings(450, 60))
     with meddling_superpeer(cluster, fails_in_round(2)), pytest.raises(Refused) as failure:
@@ -113,6 +114,7 @@ def test_a_damaged_share_is_not_sent_and_the_training_can_be_abandoned(start_clu
 
 
 @pytest.mark.rule("R5")
+@pytest.mark.extended
 def test_pair_counts_in_parts_reach_only_their_contributors_even_one_that_was_down(start_cluster):
     settings = {"model": {"epsilon": 1000}}
     cluster = start_cluster(*generate_ratings(900, 1500), peers=4, settings=settings)

@@ -76,6 +76,7 @@ def test_one_training_takes_a_users_lifetime_and_reaches_a_peer_that_joins_later
 
 
 @pytest.mark.rule("R5", "R13")
+@pytest.mark.extended
 def test_peers_that_are_down_or_outdated_are_named_and_waste_nobodys_budget(start_cluster):
     cluster = start_cluster(*generate_ratings(900, 60), peers=4, groups=2)
     cluster.down("peer-3", "peer-4")
@@ -167,6 +168,7 @@ def test_a_cluster_learns_what_the_lab_does_from_the_same_ratings(start_cluster)
     assert np.mean((held.triangle - others) ** 2) == pytest.approx(held.noise_variance, rel=0.2)
 
 
+@pytest.mark.extended
 def test_two_peers_say_that_they_are_too_few(start_cluster):
     cluster = start_cluster(*generate_ratings(60, 30), peers=2)
     with pytest.raises(NotReady, match="need 3 peers and it has 2"):
@@ -174,6 +176,7 @@ def test_two_peers_say_that_they_are_too_few(start_cluster):
     assert set(most_spent(cluster).values()) == {0}
 
 
+@pytest.mark.extended
 def test_a_second_trainer_stands_back_so_that_users_pay_for_one_training(start_cluster):
     cluster = start_cluster(*generate_ratings(450, 60))
 

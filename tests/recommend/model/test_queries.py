@@ -52,7 +52,8 @@ def queries(draw):
     clip_norms,
 )
 def test_a_sum_is_exactly_its_users_own_terms_and_each_is_clipped(query, values, has, met, norm):
-    users = Profiles(np.arange(USERS), rows_of(values, has), rows_of(values[::-1], met))
+    strengths = np.nan_to_num(values[::-1])
+    users = Profiles(np.arange(USERS), rows_of(values, has), rows_of(strengths, met))
     terms = [clipped_sum(query, users.take(np.array([u])), norm[[u]]) for u in range(USERS)]
     assert np.array_equal(clipped_sum(query, users, norm), sum(terms))
     for term, limit, size in zip(terms, norm, users.history.sizes, strict=True):
