@@ -49,24 +49,20 @@ def run(data, scratch):
             return figures
 
         training = during(client.train)
-        during(lambda: time.sleep(2))
+        first = during(lambda: time.sleep(SECONDS))
         began = cpu_seconds(cluster)
         idle = during(lambda: time.sleep(SECONDS))
         idle["cpu"] = cpu_seconds(cluster) - began
         newcomers = replace(events, users=[f"new-{user}" for user in events.users])
         importing = during(lambda: client.import_events(newcomers))
     theirs = _implicit(events, items, script, scratch)
-    for work, unit, per_request, target in (
-        (
-            "top-10 over HTTP, 16 connections: time for 1,000",
-            "s",
-            "seconds",
-            "2x more; aim 2x less",
-        ),
-        ("the same, processor time for 1,000", "s", "cpu", ""),
+    for work, figures, measure, target in (
+        ("1,000 top-10s over HTTP, 16 connections", idle, "seconds", "2x more; aim 2x less"),
+        ("the same, in the ten seconds after a training", first, "seconds", ""),
+        ("the same, in processor time", idle, "cpu", ""),
     ):
-        ours, peer = (1000 * run[per_request] / run["requests"] for run in (idle, theirs))
-        yield Result(work, ours, unit, "implicit behind FastAPI", peer, target)
+        ours, peer = (1000 * run[measure] / run["requests"] for run in (figures, theirs))
+        yield Result(work, ours, "s", "implicit behind FastAPI", peer, target)
     for work, figures in (("a training", training), ("an import of 1M events", importing)):
         label = f"the same, 99th percentile during {work}"
         yield Result(label, figures["p99"], "ms", "idle", idle["p99"], "5x more; aim 2x more")

@@ -71,9 +71,11 @@ def test_two_years_unattended(tmp_path):
             clock.with_suffix(".next").replace(clock)
             now = datetime.now(UTC) + timedelta(days=step * STEP)
             eventually(lambda now=now: is_current(shop, now), 60)
-            event = {"user": f"visitor-{step}", "item": listed.ids[step]}
-            eventually(lambda event=event: site.post("/v1/events", json=[event]).is_success)
-            assert len(items(site.get(f"/v1/users/visitor-{step}/recommendations"))) == 10
+            visitors = [{"user": f"visitor-{step}-{n}", "item": listed.ids[n]} for n in range(10)]
+            eventually(lambda batch=visitors: site.post("/v1/events", json=batch).is_success)
+            assert len(items(site.get(f"/v1/users/visitor-{step}-0/recommendations"))) == 10
+        everyone = len(events.users) + 10 * STEPS
+        eventually(lambda: report(shop)["home_users"] == everyone, 60)
         assert is_current(admin, now)
         assert [admin.pid("peer-1"), shop.pid("shop")] == pids
         assert not any("certificate" in warning for warning in report(shop)["warnings"])

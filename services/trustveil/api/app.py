@@ -13,11 +13,13 @@ from trustveil.api import schemas
 from trustveil.api.guard import Guard, GuardedRoute, needs
 from trustveil.api.peers import Peers
 from trustveil.api.problems import MEDIA_TYPE, problem_of
+from trustveil.api.queries import described, options_in
 from trustveil.api.schemas import path_id
 from trustveil.client import lists
 from trustveil.client.client import Client
 from trustveil.client.results import Recommendations
 from trustveil.common.interaction import MAX_KEY_LENGTH, MAX_RECORDS
+from trustveil.common.list_options import ListOptions
 from trustveil.errors import Unavailable
 from trustveil.network.roster import Scope
 
@@ -68,28 +70,29 @@ def create_app(peers: Peers, guard: Guard) -> FastAPI:
 
 
 def _add_lists(app: FastAPI, peers: Peers) -> None:
-    gives_list: dict[str, Any] = {
-        "response_model": schemas.ItemList,
-        "openapi_extra": needs(Scope.RECOMMEND),
-    }
+    def gives_list(query: type[schemas.ListQuery] | None = None) -> dict[str, Any]:
+        parameters = {"parameters": described(query)} if query else {}
+        extra = needs(Scope.RECOMMEND) | parameters
+        return {"response_model": schemas.ItemList, "openapi_extra": extra}
 
-    @app.get("/v1/users/{user:path}/recommendations", **gives_list)
-    async def recommend(user: InPath, query: Annotated[schemas.UserListQuery, Query()]) -> Response:
+    @app.get("/v1/users/{user:path}/recommendations", **gives_list(schemas.UserListQuery))
+    async def recommend(user: InPath, request: Request) -> Response:
         """The best items that are new to a user. An unknown user gets popular items."""
-        return _listed(await peers.recommend(path_id(user), query.options(query.engine)))
+        options = options_in(request["query_string"], schemas.UserListQuery)
+        return _listed(await peers.recommend(path_id(user), options))
 
-    @app.post("/v1/recommendations", **gives_list)
+    @app.post("/v1/recommendations", **gives_list())
     async def recommend_for_basket(asked: schemas.BasketRequest) -> Response:
         """For a visitor with no account. Nothing is stored, and unknown items are passed over."""
-        return await for_basket(asked.basket, asked, strict=False)
+        return await for_basket(asked.basket, asked.options(), strict=False)
 
-    @app.get("/v1/items/{item:path}/similar", **gives_list)
-    async def similar(item: InPath, query: Annotated[schemas.ListQuery, Query()]) -> Response:
+    @app.get("/v1/items/{item:path}/similar", **gives_list(schemas.ListQuery))
+    async def similar(item: InPath, request: Request) -> Response:
         """The items that go best with this one: "customers also bought"."""
-        return await for_basket([path_id(item)], query, strict=True)
+        options = options_in(request["query_string"], schemas.ListQuery)
+        return await for_basket([path_id(item)], options, strict=True)
 
-    async def for_basket(items: list[str], query: schemas.ListQuery, strict: bool) -> Response:
-        options = query.options()
+    async def for_basket(items: list[str], options: ListOptions, strict: bool) -> Response:
         return _listed(
             await peers.read(
                 lambda client: lists.for_basket(client.session.router, items, options, None, strict)

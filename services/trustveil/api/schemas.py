@@ -75,12 +75,12 @@ class ListQuery(_Request):
     reasons: int = Field(0, ge=0, le=MAX_REASONS)
     """How many of the user's or the basket's own items to name for each entry."""
 
-    def options(self, engine: str = "") -> ListOptions:
+    def options(self) -> ListOptions:
         where = tuple((a, v) for a, _, v in (text.partition(":") for text in self.where))
         try:
             return ListOptions.of(
                 self.n,
-                engine,
+                getattr(self, "engine", DEFAULT_ENGINE),
                 reasons=self.reasons,
                 where=where,
                 exclude=self.exclude,

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ START_AGAIN = 75
 """The exit code of a service whose rehearsal is over, and that must move to its real address."""
 _GRACE_SECONDS = 5
 _GOSSIP_SECONDS = 2
+_SWITCH_SECONDS = 0.0005
+"""A read gives up the interpreter many times, and by default waits 5 ms each time for a writer."""
 _DAY = 86_400
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # Named rather than imported, so that a process loads only its own libraries.
@@ -62,6 +65,7 @@ class Launch:
 def serve(role: str, config_file: Path, launch: Launch) -> None:
     os.umask(0o077)
     _share_one_heap()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     local = _LOCAL_PROCESSES.get(role)
     process: Process = resolve_name(local)(config_file) if local else _Service(role, config_file)
     start_logging(process.name, launch.log_file)
