@@ -42,7 +42,7 @@ class Plan:
     dashboard: bool = True
     share: Literal["sums", "pairs", "rows"] = "sums"
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """What `Settings` reads, as in a file for `init --config`."""
+    """What `Settings` reads, as in a TOML file of settings."""
     address_of: Callable[[str], str] | None = None
     """Where others dial each service; by default a free loopback port."""
     service: Mapping[str, Any] = field(default_factory=dict)

@@ -35,7 +35,7 @@ class Profiles:
         if events is None or not len(events.items):
             return rated
         # Of a cell that is given twice the last wins, so the parts go from weak to strong.
-        parts = events.where(events.values < 1), rated, events.where(events.values >= 1)
+        parts = events.where(events.values < 1), rated, events.where(~(events.values < 1))
         return Rows.from_cells(
             np.concatenate([part.row_of_cell for part in parts]),
             np.concatenate([part.items for part in parts]),

@@ -32,7 +32,7 @@ class EventSettings(Validated):
         description="weights for kinds of event, beside the usual ones; other kinds weigh 1",
     )
     half_life_days: float = Field(
-        365, gt=0, description="how quickly an event fades beside the user's latest"
+        365, ge=0.001, description="how quickly an event fades beside the user's latest"
     )
     retention_days: float = Field(
         0, ge=0, description="events older than this are deleted; 0 keeps them for ever"
