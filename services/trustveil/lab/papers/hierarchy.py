@@ -150,16 +150,15 @@ def _error(
         refined=False, nearest=asking.nearest // asking.groups, keep_rate=asking.keep_rate
     )
     grouping = neighbours.Grouping(np.arange(len(train)) % asking.groups)
-    engine = neighbours.recommender(network, grouping, settings, rng)
     if method == "engine":
+        engine = neighbours.recommender(network, grouping, settings, rng)
         return metrics.mae(engine, split) / scale.width
+    groups = neighbours.SimulatedGroups(network, grouping, settings, rng)
     users, total = np.flatnonzero(test.sizes), 0.0
     for start in range(0, len(users), _ASKERS):
         slots = users[start : start + _ASKERS]
         asked = test.take(slots)
-        scores = engine.neighbour_source.opinions(
-            slots, asked.row_of_cell, asked.items
-        ).content.scores
+        scores = groups.opinions(slots, asked.row_of_cell, asked.items).content.scores
         total += float(np.abs(centre + stretch * scores - asked.values).sum())
     return total / len(test.items) / scale.width
 

@@ -62,11 +62,13 @@ def recommender(
     settings: NeighboursSettings,
     rng: np.random.Generator,
 ) -> Recommender:
-    return answered_at_home(network, _Groups(network, grouping, settings, rng), settings.refined)
+    return answered_at_home(
+        network, SimulatedGroups(network, grouping, settings, rng), settings.refined
+    )
 
 
 @dataclass(frozen=True)
-class _Groups:
+class SimulatedGroups:
     network: SimulatedNetwork
     grouping: Grouping
     settings: NeighboursSettings
