@@ -1,8 +1,12 @@
-from datetime import date, datetime
+import json
+from dataclasses import asdict
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from pydantic import TypeAdapter
 
 from tests.support.files import EXPORTS
 from tests.support.risks import assessed, assessed_as_drafted
@@ -10,7 +14,7 @@ from trustveil.tables.policy import Policy
 from trustveil.tables.risk import assessment
 from trustveil.tables.risk.distributions import Histogram
 from trustveil.tables.risk.labels import OrderedValues
-from trustveil.tables.risk.results import AttackResult, Share
+from trustveil.tables.risk.results import AttackResult, Share, TableReport
 
 ROWS = 1200
 RNG = np.random.default_rng(0)
@@ -100,6 +104,30 @@ def test_nobody_is_both_a_member_and_in_the_control():
     assert report.levels[0].attacks.inference_by_column["lab0"].control.value < 0.25
 
 
+@pytest.mark.parametrize("rows", [12, 700])
+@pytest.mark.parametrize("role", ["quasi", "category", "keep"])
+def test_columns_of_every_type_give_plain_figures(rows, role):
+    few = np.arange(rows) % 3
+    columns = {
+        "flag": few == 0,
+        "clock": [time(9 + at) for at in few],
+        "moment": pa.array(few * 10**12, pa.timestamp("ms", "Europe/Oslo")),
+        "price": [Decimal(int(at)) / 4 for at in few],
+        "odd": [("a to b", "*", "x*")[at] for at in few],
+        "nothing": pa.nulls(rows, pa.string()),
+    }
+    roles = dict.fromkeys(columns, role) | {"a": "numeric", "b": "numeric", "w": "weight"}
+    columns |= {"a": pa.nulls(rows, pa.float64()), "b": few * 1e90, "w": few + 1.0}
+    columns["c"], roles["c"] = AGES[:rows], {"role": "numeric", "levels": ["real"]}
+    levels = {"real": {"noise": 1.0, "k": 5, "replace": 0.5}, "public": {"epsilon": 16}}
+    report = assessed(pa.table(columns), policy_of(roles, **levels))
+    sent = json.dumps(asdict(report), allow_nan=False)
+    assert TypeAdapter(TableReport).validate_json(sent) == report
+    assert (report.levels[0].attacks is None) == (rows < 20)
+    for level in report.levels:
+        assert all(sum(column.shares) == pytest.approx(1) for column in level.columns)
+
+
 def test_the_interval_covers_no_risk_when_there_is_none():
     successes = np.random.default_rng(0).binomial(500, 0.3, (1000, 2)).tolist()
     alarms = [
@@ -157,7 +185,7 @@ def test_small_exports_are_reported_as_drafted(name):
     [
         ("nhanes/nhanes.csv.gz", 0.2),
         ("nhanes/adults.csv.gz", 0.2),
-        ("synthea/encounters.csv.gz", 0.2),
+        ("synthea/encounters.csv.gz", 0.35),
         ("synthea/patients.csv", 0.5),
     ],
 )

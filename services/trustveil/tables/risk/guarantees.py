@@ -16,7 +16,8 @@ def guarantee(policy: Policy, level: Level) -> str:
             f"noise was added, with differential privacy (epsilon {level.epsilon:g}, delta "
             f"{DELTA:g}). Whatever someone concludes from this copy, that conclusion is at most "
             f"{math.exp(min(level.epsilon, 99)):,.3g} times as likely as it would be had any one "
-            "person been left out, with all of their rows. This holds whatever else they know, "
+            "person been left out, with all of their rows, but for a chance of delta. This holds "
+            "whatever else they know, "
             "unless they also hold a copy of real rows."
         )
     shown = policy.shown(level)
@@ -40,7 +41,7 @@ def _protections(named: dict[Role, list[str]], level: Level) -> Sequence[str]:
         if level.noise
         else "Numbers are exact.",
         Role.CATEGORY: f"Each category has a {level.replace:.0%} chance of being replaced at "
-        "random, so no one cell is proof."
+        "random, so no one cell is proof. Undeclared rare values are hidden or left empty."
         if level.replace
         else "Categories are not replaced.",
         Role.KEEP: "Released unchanged, and able to single people out: {}.",
