@@ -31,7 +31,7 @@ def written(path, text):
 @pytest.mark.rule("R7")
 def test_a_spreadsheet_goes_to_three_recipients(cluster, seed, tmp_path):
     name, source, policy = f"t{seed}", tmp_path / "patients.xlsx", tmp_path / "policy.toml"
-    write_table(people(seed, 500).drop_columns("row"), source)
+    write_table(people(seed, 2000).drop_columns("row"), source)
     written(policy, cli("table", "draft", source).stdout)
     cluster.cli("table", "add", name, source, "--policy", policy)
     shown = cluster.cli("table", "preview", name).stdout
@@ -49,9 +49,14 @@ def test_a_spreadsheet_goes_to_three_recipients(cluster, seed, tmp_path):
         manifest = json.loads((tmp_path / f"{file}.manifest.json").read_text())
         assert [column["name"] for column in manifest["columns"]] == copies[-1].column_names
     assert copies[0].column_names == ["age", "city", "income", "weight", "diagnosis"]
-    assert all(smallest_class(copies[at:]) >= k for at, k in enumerate((5, 20, 50)))
+    assert smallest_class(copies[:2]) >= 5 and smallest_class(copies[1:2]) >= 20
+    assert (
+        manifest["level"]["epsilon"] == 1
+        and "income" in (tmp_path / "c.csv.codebook.md").read_text()
+    )
     listed = [row for row in csv_rows(cluster.cli("table", "list").stdout) if row["table"] == name]
     assert [row["holders"] for row in listed] == ["ann", "", "bob", "cy"]
+    assert (listed[-1]["k"], listed[-1]["epsilon"]) == ("", "1")
     ledger = csv_rows(cluster.cli("table", "ledger", name).stdout)
     assert [row["event"] for row in ledger] == ["add", *["grant"] * 3, *["release"] * 3]
 
@@ -156,7 +161,7 @@ def test_a_table_that_does_not_fit_its_policy_is_not_added(tables, seed, tmp_pat
         ("heart-transplant/jasa.csv", {}, 103),
     ],
 )
-def test_public_tables_go_from_an_unedited_draft_to_three_copies(
+def test_public_tables_go_from_an_unedited_draft_to_their_copies(
     tables, seed, data_dir, tmp_path, file, options, rows
 ):
     drafted = tables.draft(data_dir / file, ReadOptions(**options))
@@ -165,13 +170,19 @@ def test_public_tables_go_from_an_unedited_draft_to_three_copies(
     # Other tests may have given the shared owner the same public rows.
     added = tables.add(f"t{seed}", data_dir / file, tmp_path / "policy.toml", allow_overlap=True)
     copies = []
-    for recipient, level in zip(("ann", "bob", "cy"), added.levels, strict=True):
+    for recipient, level in zip(("ann", "bob"), added.levels[:2], strict=True):
         tables.grant(added.name, recipient, level.name)
         tables.fetch(added.name, tmp_path / "copy.parquet", recipient)
         copies.append(parquet.read_table(tmp_path / "copy.parquet"))
-    assert [copy.shape for copy in copies] == [(rows, len(policy.released))] * 3
-    for at, level in enumerate(added.levels):
+    assert [copy.shape for copy in copies] == [(rows, len(policy.released))] * 2
+    for at, level in enumerate(added.levels[:2] if policy.named("quasi") else ()):
         assert smallest_class(copies[at:], policy.named("quasi")) >= level.k
+    if rows < 500:
+        with pytest.raises(InvalidInput, match="too small for a useful synthetic copy"):
+            tables.grant(added.name, "cy", "public")
+    elif rows > 10_000:
+        tables.grant(added.name, "cy", "public")
+        assert len(tables.read(added.name, "cy")) == pytest.approx(rows, rel=0.05)
 
 
 def test_nanoseconds_are_previewed_and_fetched_as_a_workbook(cluster, tables, seed, tmp_path):

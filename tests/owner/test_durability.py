@@ -63,6 +63,9 @@ def test_a_restored_owner_releases_nothing_until_it_has_erased_again(owner_only,
                 act()
         assert set((restored.folder("owner") / "tables").iterdir()) == files
         restored.cli("confirm-restore")
+    # Once confirmed, it moves from the rehearsal's port to its own.
+    with closing(Cluster(restored.root)) as confirmed:
+        tables = confirmed.up().client.tables
         assert tables.read("t", "ann").equals(latest)
         assert tables.refresh("t", everyone, dry_run=True).skipped == 2
         with pytest.raises(Conflict, match="in the table 't'"):

@@ -94,10 +94,6 @@ class ReleaseService:
                 assert copy is not None
                 return copy
 
-    @contextmanager
-    def inspected(self, name: str) -> Iterator[TableView]:
-        yield self.inspect(name)
-
     def inspect(self, name: str) -> TableView:
         """A table with every level drawn, for its operator. Nothing is released.
 
