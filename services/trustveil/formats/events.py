@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,6 @@ import pyarrow.compute as pc
 from trustveil.arrays.interactions import Interactions
 from trustveil.formats.columns import locate
 from trustveil.formats.dates import as_seconds, whole_seconds
-from trustveil.formats.grid import Column
 from trustveil.formats.numerals import as_floats
 from trustveil.formats.options import AS_FOUND, ReadOptions
 from trustveil.formats.pairs import FilePairs, PairRows, read_interactions
@@ -36,8 +36,8 @@ def read_events(path: Path, options: ReadOptions = AS_FOUND) -> Events:
         rows.keep(counts > 0, "with a count of 0 or less")
         counts = counts[counts > 0].astype(np.float32)
     if "kind" in at:
-        cells: Column = pc.utf8_lower(rows.grid.columns[at["kind"]].cast(pa.string()))
-        encoded = pc.coalesce(cells, pa.scalar("")).combine_chunks().dictionary_encode()
+        cells: Any = pc.utf8_lower(rows.grid.columns[at["kind"]].cast(pa.string()))
+        encoded = cells.fill_null("").combine_chunks().dictionary_encode()
         kinds, kind_index = (
             list(map(str, encoded.dictionary.to_pylist())),
             encoded.indices.to_numpy(),
