@@ -49,7 +49,7 @@ class Design:
         if twice := [name for name in names if names.count(name) > 1 or name == weight]:
             raise InvalidInput(f"{twice[0]!r} is named twice")
         kinds = {variable: self._kind(variable) for variable in variables}
-        noised = NoisedColumns(table, manifest, self._rng)
+        self._noised = noised = NoisedColumns(table, manifest, self._rng)
         numeric = [v.column for v in variables if kinds[v] == "noised"]
         self._generalised = [
             GeneralisedColumn(self._columns[v.column], Labels.of(table[v.column]), v.as_groups)
@@ -72,9 +72,12 @@ class Design:
             at = place(column.coding.column)
             self.moments.excess[np.ix_(at, at)] = column.excess
 
-    def doubts(self) -> Iterator[list[Doubles]]:
-        """For each generalised column, examples of the error that it may leave in the moments."""
-        return (list(c.doubts(self.moments, _DOUBTS, self._rng)) for c in self._generalised)
+    def doubts(self) -> Iterator[Doubles]:
+        """Independent errors that the corrections may leave in the total moments."""
+        yield from self._noised.doubts(self.moments)
+        for column in self._generalised:
+            for error in column.doubts(self.moments, _DOUBTS, self._rng):
+                yield error / np.sqrt(_DOUBTS)
 
     def _kind(self, variable: Variable) -> str:
         name, note = variable.column, self._columns[variable.column]

@@ -32,9 +32,10 @@ _MOST_HIDDEN = 0.5
 _MOST_CELLS = 25_000_000
 _ITERATIONS = 50
 _DAY = 1 / 365.2425
-_INNER_DOUBT, _OUTER_DOUBT, _HIDDEN_DOUBT = 0.1, 1.0, 0.6
-"""How far a label's mean may be off, in its own deviations: for a range between others; for one at
-an end, which may reach past the values; and for any other, as rare values are hidden more often."""
+_RANGE_DOUBT, _SET_DOUBT = 0.15, 0.6
+"""How far a label's mean may be off, in its own deviations. Rare values are hidden more often."""
+_END_DOUBT = 1.3
+"""The same for the narrowest range at each end, which may reach past the values or hold a heap."""
 _RELATION_DOUBT = 0.07
 """How far the correlation with another column inside a label may be from what is assumed."""
 
@@ -49,8 +50,8 @@ class _Parts:
     """What a label's rows are spread by, where nothing tells its parts apart."""
     groups: tuple[str, ...]
     group_of: NDArray[np.intp]
-    centres: Doubles | None = None
-    variances: Doubles | None = None
+    centres: Doubles | None
+    variances: Doubles
 
 
 class GeneralisedColumn:
@@ -71,10 +72,8 @@ class GeneralisedColumn:
             self._means = self._chances @ parts.centres[:, None]
             spread = (parts.centres - self._means) ** 2 + parts.variances
             self._variances = (self._chances * spread).sum(axis=1, keepdims=True)
-        self._doubt = np.full(len(texts), _HIDDEN_DOUBT)
-        if parts.centres is not None:
-            ends = parts.covered[:, [0, -1]].sum(axis=1)
-            self._doubt = np.array([_INNER_DOUBT, _OUTER_DOUBT, _HIDDEN_DOUBT])[ends]
+            ends = self._chances[:, [0, -1]] * np.sqrt(parts.variances[[0, -1]])
+            self._end_doubts = _END_DOUBT * ends
         self.excess = np.zeros((len(self.coding), len(self.coding)))
 
     def block(self, weights: Doubles) -> Block:
@@ -111,8 +110,7 @@ class GeneralisedColumn:
             ]
         ).T
         for _ in range(count):
-            shifts = self._doubt[:, None] * self._deviates(rng)
-            cross = shifts.T @ sums
+            cross = self._shifts(rng).T @ sums
             own = np.diag(cross[:, 0]) if self.coding.groups else 2 * cross[:, at]
             relations = rng.standard_normal((len(self.coding), len(total))) * deviations
             relations *= np.sqrt(np.square(sums[:, 0]) @ self._variances)[:, None]
@@ -126,12 +124,13 @@ class GeneralisedColumn:
             error[np.ix_(at, at)] = own
             yield error
 
-    def _deviates(self, rng: np.random.Generator) -> Doubles:
-        """For each label, a normal draw with the covariance of the values under it."""
+    def _shifts(self, rng: np.random.Generator) -> Doubles:
+        """For each label, a random error in its mean."""
         normals = rng.standard_normal(self._means.shape)
         if self.coding.groups is None:
-            return np.asarray(np.sqrt(self._variances) * normals)
-        normals *= np.sqrt(self._means)
+            ends = self._end_doubts @ rng.standard_normal((2, 1))
+            return np.asarray(_RANGE_DOUBT * np.sqrt(self._variances) * normals + ends)
+        normals *= _SET_DOUBT * np.sqrt(self._means)
         return np.asarray(normals - self._means * normals.sum(axis=1, keepdims=True))
 
     def _shares(self, weights: Doubles) -> Doubles:

@@ -1,4 +1,4 @@
-"""Standard errors that count sampling, the noise, and what generalisation leaves unknown."""
+"""Standard errors that count sampling, the noise, and what the corrections leave unknown."""
 
 from collections.abc import Iterator
 
@@ -23,8 +23,8 @@ def standard_errors(
         shift, variance = synthetic.correct(table, manifest.synthetic, columns, fit.influences)
         return fit.estimates + shift, np.sqrt(variance)
     variance = _sandwich(table, manifest, fit.influences)
-    for errors in design.doubts():
-        variance += np.square([fit.response(error) for error in errors]).mean(axis=0)
+    for error in design.doubts():
+        variance += fit.response(error) ** 2
     return fit.estimates, np.sqrt(variance)
 
 

@@ -82,6 +82,10 @@ class Moments:
                 self.means[:, at] += block.drawn_share[:, None] * gaps
                 self._mixed.append((at, block.drawn_share, gaps, block.draw.covariance))
 
+    @property
+    def columns(self) -> list[str]:
+        return list(self._codings)
+
     def places(self, column: str) -> NDArray[np.intp]:
         return self._places[column]
 
@@ -104,6 +108,15 @@ class Moments:
             rows[:, at] += gaps * (share * (1 - share) * (gaps @ vector[at]))[:, None]
             rows[:, at] += np.outer(share, covariance @ vector[at])
         return rows * self.weights[:, None]
+
+    def plausible_means(self) -> Doubles:
+        """Like `means`, with no value stretched."""
+        rows = self.means.copy()
+        for block in self.blocks:
+            if (cells := block.plausible) is not None:
+                gaps = 0 if block.draw is None else block.draw.example - cells
+                rows[:, self._block_places(block)] = cells + block.drawn_share[:, None] * gaps
+        return rows
 
     def mixed_among(self, wanted: NDArray[np.intp]) -> list[Block]:
         return [b for b in self.blocks if b.draw and np.isin(self._block_places(b), wanted).any()]

@@ -5,28 +5,32 @@ rows that are shown empty tell what such rows are like, so numbers invented for 
 are subtracted.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
+from trustveil.analysis import scales
 from trustveil.analysis.cells import Coding, NoValidAnswer, numbers_of
-from trustveil.analysis.moments import Block, Draw
+from trustveil.analysis.moments import Block, Draw, Moments
 from trustveil.analysis.replaced import FEWEST_ROWS, require_signal
-from trustveil.analysis.scales import LinearScale, NoiseScale, RankScale, excess, normal_scores
 from trustveil.arrays.rows import Bools
 from trustveil.tables.manifest_fields import Manifest, Replacement
 from trustveil.tables.resolution import Doubles
 
 _MOST_PREDICTORS = 10
+_UNDONE = 0.4
+"""What the rank scale's correction may miss, as a share of what its higher degrees add."""
 
 
 class NoisedColumns:
     def __init__(self, table: pa.Table, manifest: Manifest, rng: np.random.Generator) -> None:
         self._table, self._manifest, self._rng = table, manifest, rng
         self._notes = {note.name: note for note in manifest.columns if note.role == "numeric"}
-        self._scales: dict[str, NoiseScale] = {}
+        self._scales: dict[str, scales.NoiseScale] = {}
         self._scores: dict[str, Doubles] = {}
 
     def block(self, names: Sequence[str], emptiness: Replacement | None) -> Block:
@@ -62,15 +66,49 @@ class NoisedColumns:
 
     def excess(self, first: str, second: str) -> float:
         """For two columns whose blocks have been made."""
-        return excess(self._scales[first], self._scales[second], self._correlation(first, second))
+        pair = self._scales[first], self._scales[second], self._correlation(first, second)
+        total = scales.excess(*pair)
+        if first != second and self._is_smooth(first) and self._is_smooth(second):
+            scores = np.array([self._score(first), self._score(second)])
+            if (both := scores[:, ~np.isnan(scores).any(axis=0)]).size:
+                total += scales.uneven_excess(*pair, self._notes[first].noise, both)
+        return total
 
-    def _scale(self, name: str, values: Doubles, weights: Doubles) -> NoiseScale:
+    def doubts(self, moments: Moments) -> Iterator[Doubles]:
+        """Errors that may be left in the total moments, each as one standard deviation.
+
+        Where relations are straight in the scores, a plain correction is exact. So the further the
+        full one departs from it, the more there is in the high degrees that neither can undo.
+        """
+        ranked = [n for n, scale in self._scales.items() if isinstance(scale, scales.RankScale)]
+        if not ranked:
+            return
+        total, weights, plain = moments.total, moments.weights, moments.plausible_means()
+        plain -= weights @ plain / weights.sum()
+        full = total - np.outer(total[0], total[0]) / total[0, 0]
+        for name, other in product(ranked, moments.columns):
+            if other in ranked[: ranked.index(name) + 1]:
+                continue
+            at, across = moments.places(name)[0], moments.places(other)
+            stretch = 1 if other in ranked else math.sqrt(1 + self._notes[name].noise)
+            values = (plain if other in ranked else moments.means)[:, across]
+            error = np.zeros(total.shape)
+            error[at, across] = full[at, across] - stretch * (weights * plain[:, at]) @ values
+            yield _UNDONE * (error + error.T)
+
+    def _is_smooth(self, name: str) -> bool:
+        """Whether a rank column's scores can be read from the copy, which heavy ties prevent."""
+        scores = self._score(name)
+        ties = np.unique(scores[~np.isnan(scores)], return_counts=True)[1]
+        return isinstance(self._scales[name], scales.RankScale) and ties.max() < ties.sum() / 10
+
+    def _scale(self, name: str, values: Doubles, weights: Doubles) -> scales.NoiseScale:
         note = self._notes[name]
         if note.scale == "rotated":
             raise NoValidAnswer(f"{name!r} is rotated, so it mixes several columns and means none")
         if note.scale == "rank" and note.noise:
-            return RankScale(values, weights, note.noise)
-        return LinearScale(values, weights, note.noise, note.deviation)
+            return scales.RankScale(values, weights, note.noise)
+        return scales.LinearScale(values, weights, note.noise, note.deviation)
 
     def _invented_scores(
         self, names: Sequence[str], filled: Bools, emptiness: Replacement
@@ -108,7 +146,7 @@ class NoisedColumns:
         if name not in self._scores:
             values = numbers_of(name, self._table[name])
             if self._notes[name].scale == "rank" or not np.isfinite(values).any():
-                self._scores[name] = normal_scores(values)
+                self._scores[name] = scales.normal_scores(values)
             else:
                 self._scores[name] = (values - np.nanmean(values)) / (np.nanstd(values) or 1)
         return self._scores[name]

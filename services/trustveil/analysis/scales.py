@@ -13,7 +13,8 @@ from functools import cache
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from numpy.polynomial import hermite_e
+from scipy.special import factorial, ndtr, ndtri
 
 from trustveil.tables.resolution import Doubles
 
@@ -104,6 +105,29 @@ def excess(first: NoiseScale, second: NoiseScale, correlation: float) -> float:
     return float(powers @ (first.stretched * second.stretched - first.true * second.true))
 
 
+def uneven_excess(
+    first: NoiseScale, second: NoiseScale, correlation: float, noise: float, scores: Doubles
+) -> float:
+    """What to add to `excess` where the two rows of `scores` are not jointly normal.
+
+    By Wick's formula the excess is a series in the products of the two values' derivatives. This is
+    how far their mean over the scores is from their mean under a normal distribution.
+    """
+    degrees = np.arange(_SMOOTH_DEGREES)
+    a, b = (hermite_e.hermevander(row, _SMOOTH_DEGREES - 1) for row in scores)
+    departure = a.T @ b / len(a) - np.diag(factorial(degrees) * correlation**degrees)
+    series = [
+        np.append(0, scale.stretched[:_SMOOTH_DEGREES] / np.sqrt(factorial(degrees + 1)))
+        for scale in (first, second)
+    ]
+    total, shared = 0.0, correlation * noise / (1 + noise)
+    for order in range(1, _SMOOTH_DEGREES):
+        left, right = (hermite_e.hermeder(terms, order) for terms in series)
+        product = left @ departure[: len(left), : len(right)] @ right
+        total -= (-shared) ** order / math.factorial(order) * product
+    return total
+
+
 def normal_scores(values: Doubles) -> Doubles:
     """Each value's expected score among the filled ones. NaN stays NaN."""
     scores, filled = np.full(len(values), np.nan), ~np.isnan(values)
@@ -117,8 +141,8 @@ def normal_scores(values: Doubles) -> Doubles:
 @cache
 def _hermite() -> Doubles:
     """The polynomials from degree 1, scaled to unit variance."""
-    table = np.polynomial.hermite_e.hermevander(_SCORES, _DEGREES).T[1:]
-    return np.asarray(table / np.sqrt(np.cumprod(np.arange(1.0, _DEGREES + 1)))[:, None])
+    table = hermite_e.hermevander(_SCORES, _DEGREES).T[1:]
+    return np.asarray(table / np.sqrt(factorial(np.arange(1, _DEGREES + 1)))[:, None])
 
 
 def _coefficients(function: Doubles) -> Doubles:

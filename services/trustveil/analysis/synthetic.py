@@ -22,7 +22,7 @@ from trustveil.tables.synthetic.facts import Axis, Marginal, SyntheticFacts
 
 _TRUST_IN_MEASURED, _TRUST_IN_UNMEASURED = 25, 120
 """The copy is taken to be as near the table as a random sample of so many rows would be."""
-_TAIL = 1.5
+_TAIL = 3
 """A tail with fewer rows than so many deviations of the noise may have been cut off."""
 _MOST_CELLS = 6000
 
