@@ -8,6 +8,7 @@ import pyarrow as pa
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
+from tests.support.synthetic import policy_of
 from trustveil.analysis import NoValidAnswer, ReleasedCopy
 from trustveil.tables.cells import admitted
 from trustveil.tables.manifest import manifest
@@ -107,6 +108,13 @@ def released(table, policy, rng, names=None):
             release = release or prepare(rows, policy, {}, rng)
             copy = release.copy(levels[name], rng)
             yield name, copy, manifest("t", release, name, levels[name])
+
+
+def copy_at(table, columns, level, **policy):
+    """The copy at one level, as a table and ready to analyse."""
+    policy = policy_of(columns, levels={"it": level}, **policy)
+    ((_, copy, manifest),) = released(table, policy, np.random.default_rng(0))
+    return copy, ReleasedCopy(copy, manifest)
 
 
 def trials(table, policy, questions, resamples, rng, names=None):

@@ -62,3 +62,36 @@ def _codes(truth, copy, name, bins):
         return np.where(np.isnan(values), 0, np.searchsorted(edges, values) + 1)
     texts = pa.chunked_array([cells.cast(pa.string()) for cells in both]).combine_chunks()
     return np.asarray(pc.dictionary_encode(texts, "encode").indices)
+
+
+PATIENT_COLUMNS = {
+    "age": "quasi",
+    "city": "quasi",
+    "income": "numeric",
+    "pressure": "numeric",
+    "smoker": "category",
+    "ill": "category",
+    "weight": "weight",
+}
+
+
+def patients(rows, seed=0):
+    """Skewed, related columns. Income is empty far more often for the young."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(20, 80, rows)
+    city = rng.choice(4, rows, p=[0.4, 0.3, 0.2, 0.1])
+    smoker = rng.random(rows) < 0.2 + 0.1 * city
+    pressure = 100 + 0.5 * age + 8 * smoker + 10 * rng.gamma(4, 0.5, rows)
+    income = rng.lognormal(9.5 + 0.01 * age + 0.2 * city - 0.3 * smoker, 0.5).round(2)
+    ill = rng.random(rows) < 1 / (1 + np.exp(8 - 0.04 * pressure - 0.02 * age - 0.6 * smoker))
+    return pa.table(
+        {
+            "age": age,
+            "city": np.array(["Oslo", "Lyon", "Graz", "Cork"])[city],
+            "income": pa.array(income, mask=rng.random(rows) < np.where(age < 35, 0.4, 0.05)),
+            "pressure": pressure.round(1),
+            "smoker": np.where(smoker, "yes", "no"),
+            "ill": pa.array(np.where(ill, "yes", "no"), mask=rng.random(rows) < 0.05),
+            "weight": (rng.uniform(50, 150, rows) * (1 + 2 * smoker)).round(1),
+        }
+    )

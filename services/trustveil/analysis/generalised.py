@@ -32,7 +32,7 @@ _MOST_HIDDEN = 0.5
 _MOST_CELLS = 25_000_000
 _ITERATIONS = 50
 _DAY = 1 / 365.2425
-_RANGE_DOUBT, _SET_DOUBT = 0.15, 0.6
+_RANGE_DOUBT, _SET_DOUBT = 0.2, 0.6
 """How far a label's mean may be off, in its own deviations. Rare values are hidden more often."""
 _END_DOUBT = 1.3
 """The same for the narrowest range at each end, which may reach past the values or hold a heap."""
@@ -193,6 +193,10 @@ def _ranges(note: ColumnNote, labels: Labels) -> _Parts:
     tick = _DAY if note.labels == "dates" else 1
     if note.range_ends == "half-open" or (note.labels == "ranges" and (finite % 1).any()):
         tick = 1e-6 * (np.ptp(finite) or 1)
+    # An open range at an end holds values up to a bound, and is about as wide as the narrowest.
+    reach = min((high - low)[~np.isnan(high - low)], default=0)
+    finite = np.concatenate([finite, (high - reach)[np.isnan(low)], (low + reach)[np.isnan(high)]])
+    finite = finite[~np.isnan(finite)]
     low, high = np.nan_to_num(low, nan=finite.min()), np.nan_to_num(high, nan=finite.max())
     stop = np.where((note.range_ends == "half-open") & (high > low), high, high + tick)
     # Counting in ticks makes the end of one range equal to the start of the next.

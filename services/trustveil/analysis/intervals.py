@@ -18,14 +18,17 @@ def standard_errors(
     table: pa.Table, manifest: Manifest, design: Design, fit: Fit
 ) -> tuple[Doubles, Doubles]:
     """The final estimates, and their standard errors."""
-    if manifest.synthetic:
+    if cohorts := manifest.synthetic:
         columns = [*design.columns, *filter(None, [design.weight])]
-        shift, variance = synthetic.correct(table, manifest.synthetic, columns, fit.influences)
-        return fit.estimates + shift, np.sqrt(variance)
-    variance = _sandwich(table, manifest, fit.influences)
-    for error in design.doubts():
-        variance += fit.response(error) ** 2
-    return fit.estimates, np.sqrt(variance)
+        shift, variance = synthetic.correct(table, cohorts, columns, fit.influences)
+        estimates, doubts = (
+            fit.estimates + shift,
+            synthetic.doubts(table, cohorts[0], design.moments),
+        )
+    else:
+        variance = _sandwich(table, manifest, fit.influences)
+        estimates, doubts = fit.estimates, design.doubts()
+    return estimates, np.sqrt(variance + sum(fit.response(error) ** 2 for error in doubts))
 
 
 def caveats(manifest: Manifest, design: Design) -> Iterator[str]:

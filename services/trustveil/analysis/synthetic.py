@@ -7,7 +7,7 @@ left of the influence was never measured, and the interval gets a fixed allowanc
 tails of numeric columns, which were too thin to be measured.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -15,14 +15,17 @@ import pyarrow as pa
 from scipy import sparse
 
 from trustveil.analysis.cells import Labels, NoValidAnswer, identity
+from trustveil.analysis.moments import Moments
 from trustveil.errors import LimitExceeded
 from trustveil.tables.resolution import Doubles
 from trustveil.tables.synthetic.columns import CodedColumn, Groups
 from trustveil.tables.synthetic.facts import Axis, Marginal, SyntheticFacts
 
-_TRUST_IN_MEASURED, _TRUST_IN_UNMEASURED = 25, 120
+_TRUST_IN_MEASURED, _TRUST_IN_UNMEASURED = 25, 200
 """The copy is taken to be as near the table as a random sample of so many rows would be."""
-_TAIL = 3
+_SMOOTHED = 0.8
+"""How far the covariance inside the counted cells may be off, as a share of itself."""
+_TAIL = 2
 """A tail with fewer rows than so many deviations of the noise may have been cut off."""
 _MOST_CELLS = 6000
 
@@ -70,6 +73,29 @@ def correct(
     return shift, variance
 
 
+def doubts(table: pa.Table, cohort: SyntheticFacts, moments: Moments) -> Iterator[Doubles]:
+    """For each pair, part of the covariance that lies inside its counted cells.
+
+    The model fills that in by smoothness, and tends to make it too weak.
+    """
+    weights = moments.weights
+    centred = moments.means - weights @ moments.means / weights.sum()
+
+    def coarse(axis: Axis) -> Doubles:
+        groups, columns = _groups(table, axis), centred[:, moments.places(axis.column)]
+        sums = np.array([np.bincount(groups, weights * column) for column in columns.T])
+        return np.asarray(sums / np.bincount(groups, weights).clip(min=1e-300)).T[groups]
+
+    for marginal in _among(cohort, moments.columns):
+        if len(marginal.axes) == 2:
+            down, across = (moments.places(axis.column) for axis in marginal.axes)
+            first, second = map(coarse, marginal.axes)
+            error = np.zeros(moments.total.shape)
+            error[np.ix_(down, across)] = (centred[:, down].T * weights) @ centred[:, across]
+            error[np.ix_(down, across)] -= (first.T * weights) @ second
+            yield _SMOOTHED * (error + error.T)
+
+
 def cell_noise(cohorts: Sequence[SyntheticFacts], columns: Collection[str]) -> float:
     """The deviation of the noise on one count of this pair of columns."""
     variances = (min(m.variance for m in _among(c, columns) if len(m.axes) > 1) for c in cohorts)
@@ -88,9 +114,20 @@ def _lost_tails(table: pa.Table, marginal: Marginal, influences: Doubles) -> Dou
     labels = Labels.of(table[axis.column])
     numbers = CodedColumn.of_texts(labels.texts).numbers()[labels.codes]
     order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
-    count = int(np.ceil(min(_TAIL * np.sqrt(marginal.variance), len(order) / 4)))
-    lowest, highest = influences[order[:count]], influences[order[::-1][:count]]
-    return np.asarray(lowest.sum(axis=0) ** 2 + highest.sum(axis=0) ** 2)
+    if not len(order):
+        return 0.0
+    low, middle, high = numbers[order[[0, len(order) // 2, -1]]]
+    counts, edges = np.nan_to_num(np.array(marginal.counts[1:-1], float)), np.array(axis.edges)
+    variance = np.zeros(influences.shape[1])
+    for outwards, reach, beyond in (
+        (order, middle - low, edges[1:] <= low),
+        (order[::-1], high - middle, edges[:-1] > high),
+    ):
+        # The longer side of a skewed column is the one that goes on.
+        length = 2 * reach / (high - low or 1)
+        rows = _TAIL * np.sqrt(marginal.variance) * length + max(counts[beyond].sum(), 0)
+        variance += (length * influences[outwards[: int(min(rows, len(order) / 4))]].sum(0)) ** 2
+    return variance
 
 
 def _among(cohort: SyntheticFacts, columns: Collection[str]) -> list[Marginal]:
