@@ -60,8 +60,8 @@ class Design:
             *self._label_blocks([v for v in variables if kinds[v] == "labels"]),
             *(noised.block(*group) for group in _grouped(numeric, manifest.emptiness)),
         ]
-        presence = np.prod([part.presence for part in (*blocks, *self._generalised)], axis=0)
-        weights = presence * self._survey_weights(weight)
+        presences = [b.presence for b in blocks] + [c.presence for c in self._generalised]
+        weights = np.prod(presences, axis=0) * self._survey_weights(weight)
         if weights.sum() <= 0 or weights.sum() ** 2 < replaced.FEWEST_ROWS * (weights @ weights):
             raise NoValidAnswer(f"too few rows have a value in every one of {listed(names)}")
         self.moments = Moments([*blocks, *(c.block(weights) for c in self._generalised)], weights)

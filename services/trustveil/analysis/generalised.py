@@ -9,6 +9,7 @@ a label cannot be seen, so it is taken to be as it is between labels. Neither st
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,7 +138,7 @@ class GeneralisedColumn:
         return _normalised(np.bincount(self._codes, weights, len(self._means)))
 
 
-def _normalised(values: Doubles) -> Doubles:
+def _normalised(values: NDArray[Any]) -> Doubles:
     return np.asarray(values / (values.sum() or 1))
 
 

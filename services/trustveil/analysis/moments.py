@@ -99,7 +99,8 @@ class Moments:
         for at, share, gaps, covariance in self._mixed:
             total[np.ix_(at, at)] += (gaps.T * (self.weights * share * (1 - share))) @ gaps
             total[np.ix_(at, at)] += (self.weights @ share) * covariance
-        return total - self.weights.sum() * self.excess
+        total -= self.weights.sum() * self.excess
+        return total
 
     def times(self, vector: Doubles) -> Doubles:
         """Each row's matrix of moments times `vector`."""

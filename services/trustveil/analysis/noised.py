@@ -36,7 +36,7 @@ class NoisedColumns:
     def block(self, names: Sequence[str], emptiness: Replacement | None) -> Block:
         """For one column, or for some of those whose emptiness is drawn together."""
         values = np.column_stack([numbers_of(name, self._table[name]) for name in names])
-        filled = ~np.isnan(values).any(axis=1)
+        filled: Bools = ~np.isnan(values.sum(axis=1))
         emptied, invented = _flip_chances(names, emptiness)
         weight = filled / (1 - emptied)
         truly_empty = 1 - (filled - invented) / (1 - emptied - invented)

@@ -71,7 +71,7 @@ class RankScale:
         self._stretched += weights @ (values - self.unbiased(values)) / weights.sum()
 
     def at_score(self, scores: Doubles) -> Doubles:
-        return self._quantiles[np.searchsorted(_SCORES, scores).clip(max=len(_SCORES) - 1)]
+        return self._quantiles.take(np.searchsorted(_SCORES, scores), mode="clip")
 
     def unbiased(self, values: Doubles) -> Doubles:
         return np.asarray(np.interp(values, self._values, self._stretched))

@@ -56,7 +56,7 @@ def correct(
         rows = slice(start, start := start + cohort.rows)
         own = influences[rows]
         cells, counts, noise = _counted_cells(table[rows], _among(cohort, columns))
-        gram, sums = (cells.T @ cells).toarray(), cells.T @ own
+        gram, sums = np.asarray((cells.T @ cells).toarray()), np.asarray(cells.T @ own)
         prior = cohort.rows / _TRUST_IN_MEASURED
         gains = np.linalg.solve(gram + np.diag(noise / prior), sums)
         unused = np.square(own - cells @ gains).sum(axis=0)
@@ -70,7 +70,8 @@ def correct(
             + cohort.rows_per_person * np.square(own).sum(axis=0)
             + sum(_lost_tails(table[rows], marginal, own) for marginal in _among(cohort, columns))
         )
-    return shift, variance
+    # A copy that was this far off between the counted cells is likely to be off inside them too.
+    return shift, variance + (_SMOOTHED * shift) ** 2
 
 
 def doubts(table: pa.Table, cohort: SyntheticFacts, moments: Moments) -> Iterator[Doubles]:
@@ -155,7 +156,7 @@ def _counted_cells(
     usable = np.flatnonzero(~np.isnan(counts) & (cells.sum(axis=0) > 0))
     if len(usable) > _MOST_CELLS:
         raise LimitExceeded("these columns have too many counted cells; name fewer")
-    return cells[:, usable], counts[usable], noise[usable]
+    return sparse.csr_array(cells[:, usable]), counts[usable], noise[usable]
 
 
 def _groups(table: pa.Table, axis: Axis) -> Groups:

@@ -54,7 +54,18 @@ def test_more_epsilon_gives_a_nearer_copy():
         np.datetime64("2024-03-01") + RNG.integers(90, size=ROWS),
         np.datetime64("2024-03-01T00:00:00") + RNG.integers(10**7, size=ROWS),
     ],
-    ids="years latitudes signed tiny huge zeros constant births quarter times".split(),
+    ids=[
+        "years",
+        "latitudes",
+        "signed",
+        "tiny",
+        "huge",
+        "zeros",
+        "constant",
+        "births",
+        "quarter",
+        "times",
+    ],
 )
 def test_numbers_and_dates_are_found_without_bounds(cells):
     made = copy_of(pa.table({"x": cells}), {"x": "quasi"}).table["x"]

@@ -19,7 +19,7 @@ from trustveil.tables.synthetic.budget import Counts
 from trustveil.tables.synthetic.facts import Axis
 from trustveil.tables.synthetic.steps import SECONDS_A_DAY, Form
 
-Groups: TypeAlias = NDArray[np.intp]
+Groups: TypeAlias = NDArray[np.integer[Any]]
 _MOST_DECIMALS = 12
 FORMS = (
     Form("text"),
@@ -39,7 +39,8 @@ class CodedColumn:
         self._values: pa.Array[Any] = pa.concat_arrays(
             [coded.dictionary, pa.nulls(1, coded.dictionary.type)]
         )
-        self._codes = np.asarray(coded.indices.cast(pa.int32()).fill_null(len(coded.dictionary)))
+        codes = coded.indices.cast(pa.int32()).fill_null(len(coded.dictionary))
+        self._codes: NDArray[np.int32] = np.asarray(codes)
 
     @classmethod
     def of_texts(cls, texts: Iterable[str | None]) -> Self:

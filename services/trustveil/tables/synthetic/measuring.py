@@ -39,7 +39,7 @@ class Cohort:
     ) -> None:
         self._rows, self._columns, self._steps, self._rng = rows, columns, list(steps), rng
         self._person = None if people is None else np.unique(people, return_inverse=True)[1]
-        self._sizes = np.ones(len(rows), int) if people is None else np.bincount(self._person)
+        self._sizes = np.bincount(np.arange(len(rows)) if self._person is None else self._person)
         self._coded: dict[int, dict[str, CodedColumn]] = {}
 
     def next_step(self) -> Step:
@@ -119,5 +119,5 @@ def _count(exact: int, sensitivity: int, budget: Budget) -> tuple[int, float]:
 def _need(column: Column) -> float:
     """A column's claim on the budget. What the policy does not declare has to be searched for."""
     if column.values:
-        return max(len(column.values) / 8, 1) ** (2 / 3)
+        return math.pow(max(len(column.values) / 8, 1), 2 / 3)
     return 2 if lists_values(column) or column.bounds else 3

@@ -57,7 +57,7 @@ def fit(
     log_widths = np.log(np.concatenate([_widths(d) for d in domains.values()])).astype(np.float32)
 
     shared = _Adam(np.log(sizes.clip(min=1) / rows).astype(np.float32))
-    deviations = _Adam(_START * rng.standard_normal((basis.shape[1], COMPONENTS), np.float32))
+    deviations = _Adam(_START * rng.standard_normal((basis.shape[-1], COMPONENTS), np.float32))
     basis_back, bends_back = basis.T.tocsr(), bends.T.tocsr()
 
     def chances() -> Singles:
@@ -154,7 +154,7 @@ class _Sets:
         """The set of each of the axis's groups, or -1 if the model has no row in it."""
         if axis not in self._of_axis:
             domain = self._domains.get(axis.column)
-            table = domain and membership(domain, axis)
+            table = membership(domain, axis) if domain else None
             if domain is None or table is None:
                 return np.full(len(axis), -1)
             table *= np.array(domain.sizes) > 0

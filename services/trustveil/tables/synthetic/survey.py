@@ -47,7 +47,7 @@ class Survey:
         form = _TEXT
         if not lists_values(column):
             form_rho = min(rho / 8, rho_for(self.cap, self.rows / 150))
-            found = self._form(name, column, form_rho) or (earlier and earlier.form)
+            found = self._form(name, column, form_rho) or (earlier.form if earlier else None)
             if found is None:
                 return None
             form, rho = found, rho - form_rho
@@ -142,13 +142,13 @@ class Survey:
         passed = np.flatnonzero(others >= threshold(noise, self.cap, len(self.columns)))
         found = sorted(zip(others[passed].tolist(), unlisted.take(passed).to_pylist(), strict=True))
         sizes = dict(zip(listed, counts[1 : len(exact)].tolist(), strict=True))
-        sizes |= {value: count for count, value in found[-_MOST_FOUND:]}
+        sizes |= {str(value): count for count, value in found[-_MOST_FOUND:]}
         if not sizes:
             return None
         axis, empty = Axis(name, tuple(sorted(sizes))), int(counts[0])
         named = [sizes[value] for value in axis.values]
         self.marginals.append(Marginal((axis,), (empty, *named, None), variance))
-        rest = self.rows - empty - sum(named)
+        rest: float = self.rows - empty - sum(named)
         doubt = math.sqrt(variance * (len(axis) - 1) + self.rows_variance)
         rest = _beyond_noise(rest, doubt * (1 if is_declared else 0.6))
         return Domain(_TEXT, axis, (_beyond_noise(empty, noise), *(max(n, 1) for n in named), rest))
