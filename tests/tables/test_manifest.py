@@ -198,3 +198,32 @@ def test_the_reference_page_names_every_field():
     page = (ROOT / "docs/reference/manifest.md").read_text()
     names = {field.name for kind in (Manifest, ColumnNote, Replacement) for field in fields(kind)}
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+@pytest.mark.rule("R10")
+def test_it_gives_no_deviation_from_which_an_outlier_could_be_worked_out():
+    release = release_of({"x": [0] * 1999 + [123_456]}, "numeric", scale="linear")
+    assert described(release)[1]["x"].deviation is None
+
+
+def test_a_weight_s_noise_and_zeros_are_as_it_says(rng):
+    release = release_of({"w": rng.lognormal(9, 0.5, ROWS) * (rng.random(ROWS) < 0.9)}, "weight")
+    true, shown = (table["w"].to_numpy() for table in (release.truth(), release.copy(LEVEL, rng)))
+    treatment, both = described(release)[1]["w"].treatment, shown > 0
+    assert "has 1 times the variance" in treatment and "probability 0.25" in treatment
+    assert np.log(shown[both] / true[both]).var() == pytest.approx(0.25, rel=0.05)
+    assert both[true > 0].mean() == pytest.approx(0.75, abs=0.01)
+    assert np.mean(shown[true > 0] / true[true > 0]) == pytest.approx(1, abs=0.02)
+
+
+def test_it_calls_a_column_unchanged_only_if_it_is(rng):
+    roles = ROLES | {"age": {"role": "quasi", "bands": 5}}
+    release = release_of(people(0), roles)
+    copy, truth, (_, columns) = (
+        release.copy(Level(), rng),
+        release.truth(),
+        described(release, Level()),
+    )
+    unchanged = [name for name, column in columns.items() if column.treatment == "unchanged"]
+    assert unchanged == ["city", "diagnosis", "row"]
+    assert copy.select(unchanged).to_pydict() == truth.select(unchanged).to_pydict()

@@ -214,3 +214,9 @@ def test_the_reference_page_has_a_valid_example_and_names_every_key():
     assert [
         key for key in keys - {"role", "columns"} if not re.search(rf"`\[?{key}]?`", page)
     ] == []
+
+
+def test_with_no_quasi_column_a_k_that_is_too_low_for_its_place_is_raised():
+    levels = {"a": {"replace": 0.1, "k": 20}, "b": {"replace": 0.2, "k": 5}, "c": {"replace": 0.3}}
+    policy = parse(columns={"diagnosis": "category"}, levels=levels)
+    assert [level.k for level in policy.complete_levels().values()] == [20, 20, 20]

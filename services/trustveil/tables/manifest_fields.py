@@ -33,7 +33,7 @@ class ColumnNote:
     noise: float = 0.0
     """The noise's variance, as a multiple of the column's own on that scale."""
     deviation: float | None = None
-    """On the linear scale, the column's standard deviation to three digits."""
+    """On the linear scale, the standard deviation to three digits, unless outliers rule it."""
     step: float | None = None
     """What the numbers are rounded to."""
     labels: Literal["ranges", "dates", "hierarchy", "prefix", "values"] | None = None

@@ -225,6 +225,10 @@ class Policy(Validated):
                     f"{name} gives no `{key}`, which is needed for {listed(needing)}"
                 )
         level = Level.model_validate({key: given[key] for key in settings if key in given})
+        if "k" in level.given and not self.named(Role.QUASI):
+            # Here k only hides rare values, so one that is too low for its place is raised.
+            rest = Level.model_validate({key: v for key, v in level.given.items() if key != "k"})
+            level = level.model_copy(update={"k": max(level.k, inherited(rest, ["k"], others).k)})
         level = inherited(level, list(settings), others)
         check_order(name, level, others, settings)
         return level

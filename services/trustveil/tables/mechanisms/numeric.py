@@ -114,7 +114,8 @@ class NumericNoise(Mechanism):
                 "otherwise usually further; a category's replacement shrinks them again."
             )
         else:
-            facts["deviation"] = float(f"{model.deviations[at]:.3g}")
+            if name not in self._heavy_tailed:  # or it would give an outlier to three digits
+                facts["deviation"] = float(f"{model.deviations[at]:.3g}")
             treatment = (
                 f"Gaussian noise of {noise} times the covariance, rounded to steps of {step:g}"
             )
@@ -156,7 +157,7 @@ class NumericNoise(Mechanism):
             )
         if len(model.rotated) and (unrotated := np.delete(model.names, model.rotated).tolist()):
             yield f"Not rotated, because of empty cells: {listed(unrotated)}."
-        if not model.ranked and (heavy := self._heavy_tailed()):
+        if not model.ranked and (heavy := self._heavy_tailed):
             yield (
                 f"Large values of {listed(heavy)} stand out above linear noise; "
                 'scale = "rank" hides them.'
@@ -258,6 +259,7 @@ class NumericNoise(Mechanism):
                     ]
         return tuple(Replacement.of(names, rate, chances) for names, chances in found.items())
 
+    @cached_property
     def _heavy_tailed(self) -> list[str]:
         model = self.model
         columns = zip(
