@@ -8,7 +8,7 @@ import click
 
 from trustveil.cli.main import trustveil
 from trustveil.formats.options import ReadOptions
-from trustveil.network.config import ServiceConfig
+from trustveil.network.config import HttpConfig, ServiceConfig
 from trustveil.recommend.settings import Settings
 
 NOTICE = "<!-- Written by `make docs`; change the code, not this page. -->"
@@ -32,6 +32,7 @@ epsilon = 4
 [service]
 listen = "[::]:7000"
 ```"""
+HTTP_INTRODUCTION = "The HTTP service reads this table from the folder's `http/config.toml`."
 
 
 def commands(group, words):
@@ -62,18 +63,22 @@ def settings_page():
     standard, paper = (
         Settings(preset=name).model_dump(mode="json") for name in ("standard", "paper")
     )
-    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
-    for key, field in ServiceConfig.model_fields.items():
-        default = "" if field.is_required() else shown(field.default)
-        rows.append(f"| `{key}` | {default} | {field.description} |")
-    lines += ["## `[service]`", "\n".join(rows)]
+    lines += ["## `[service]`", defaults_table(ServiceConfig)]
     for section in list(Settings.model_fields)[1:]:
         rows = ["| Key | `standard` | `paper` | Meaning |", "|---|---|---|---|"]
         for key, field in Settings.model_fields[section].annotation.model_fields.items():
             values = " | ".join(shown(preset[section][key]) for preset in (standard, paper))
             rows.append(f"| `{key}` | {values} | {field.description} |")
         lines += [f"## `[{section}]`", "\n".join(rows)]
-    return lines
+    return [*lines, "## `[http]`", HTTP_INTRODUCTION, defaults_table(HttpConfig)]
+
+
+def defaults_table(config):
+    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, field in config.model_fields.items():
+        default = "" if field.is_required() else shown(field.default)
+        rows.append(f"| `{key}` | {default} | {field.description} |")
+    return "\n".join(rows)
 
 
 def shown(value):

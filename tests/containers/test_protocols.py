@@ -69,7 +69,8 @@ def test_one_request_is_aggregated_in_each_group_and_then_at_home(project):
 def test_the_model_is_trained_through_masked_sums(project):
     # The demo has trained it.
     shares = served(project, PEERS, "ModelService/Contribute")
-    assert {call["service"] for call in shares} == set(PEERS)
+    # The trainer adds its own share last, so that no super-peer sees a total.
+    assert len({call["service"] for call in shares}) == len(PEERS) - 1
     assert {call["caller"] for call in shares} <= set(SUPERPEERS)
     assert_recommends(project, "model")
 

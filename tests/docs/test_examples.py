@@ -7,7 +7,7 @@ import pytest
 from tests.support.environments import ROOT
 from tests.support.manual import steps
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_readme(run, tmp_path):
@@ -15,7 +15,19 @@ def test_the_readme(run, tmp_path):
     assert (tmp_path / "press.csv").read_text().startswith("age,city,income,diagnosis")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_source_paths_lead_somewhere(page):
+    text, broken = page.read_text(), []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{file}#{anchor}")
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", text):
+        if not any((base / path).exists() for base in (ROOT, ROOT / "services/trustveil")):
+            broken.append(path)
+    assert broken == []
