@@ -77,7 +77,6 @@ class Cluster:
         members = MemberFolder(self.root).service_names()
         supervisor.up(self.root, names or members)
         if "client" in vars(self):
-            self.client.session.rehearse(MemberFolder(self.root).rehearsal())
             for name in set(names or members) & set(self.client.session.services):
                 eventually(lambda name=name: self.client.operations.is_healthy(name))
         return self

@@ -108,17 +108,21 @@ class Operations:
         """
         from trustveil.client.restore import confirm_restore
 
-        session = self._session
-        if session.rehearsal is None:
+        session, rehearsal = self._session, self._session.rehearsal
+        if rehearsal is None:
             return confirm_restore(session, names, journal, no_journal)
-        mark, erased = session.require_folder().root / RESTORED_FILE, {}
-        self._require_original_stopped()
-        if not session.rehearsal.addresses and not self._on_loopback():
-            session.rehearse(None)  # Its services run in containers, at their real addresses.
-        if mark.exists():
+        folder, erased = session.require_folder(), {}
+        live = folder.credential().services
+        if rehearsal.addresses or any(is_loopback(s.address) for s in live if s.address):
+            self._require_original_stopped()
+        else:
+            session.end_rehearsal()  # Its services run in containers, at their real addresses.
+        if (folder.root / RESTORED_FILE).exists():
             erased = confirm_restore(session, names, journal, no_journal)
-        if not mark.exists():
-            self._attach()
+        if not (folder.root / RESTORED_FILE).exists():
+            moving = {name: pid for name in rehearsal.addresses if (pid := self._pid(name))}
+            folder.attach()
+            self._await_restarts(moving)
         return erased
 
     def issue_credential(
@@ -144,29 +148,19 @@ class Operations:
 
         return Credentials(self._session)
 
-    def _on_loopback(self) -> bool:
-        services = self._session.require_folder().credential().services
-        return any(is_loopback(service.address) for service in services if service.address)
-
     def _require_original_stopped(self) -> None:
-        assert self._session.rehearsal
-        if self._session.rehearsal.addresses or self._on_loopback():
-            credential = self._session.require_folder().credential()
-            with closing(Session(credential, credential.services)) as live:
-                answers, _ = fan_out(live.services, Operations(live).is_healthy)
-            if running := [name for name, answered in answers.items() if answered]:
-                raise Conflict(
-                    f"the original {running[0]} is still running, and two of it would each draw "
-                    "noise and spend budget; stop the original folder for good first"
-                )
+        credential = self._session.require_folder().credential()
+        with closing(Session(credential, credential.services)) as live:
+            answers, _ = fan_out(live.services, Operations(live).is_healthy)
+        if running := [name for name, answered in answers.items() if answered]:
+            raise Conflict(
+                f"the original {running[0]} is still running, and two of it would each draw "
+                "noise and spend budget; stop the original folder for good first"
+            )
 
-    def _attach(self) -> None:
-        before = {name: pid for name in (*self._session.services, HTTP) if (pid := self._pid(name))}
-        was_apart = self._session.rehearsal is not None
-        self._session.require_folder().attach()
-        self._session.rehearse(None)
+    def _await_restarts(self, pids: dict[str, int]) -> None:
         deadline = time.monotonic() + _MOVE_SECONDS
-        for name, pid in before.items() if was_apart else ():
+        for name, pid in pids.items():
             while self._pid(name) in (None, pid) or not (name == HTTP or self.is_healthy(name)):
                 failure = self._start_failure(name)
                 if failure or time.monotonic() > deadline:

@@ -34,7 +34,7 @@ class Session:
         self._root = root
         self._live_services = {service.name: service for service in services}
         self.channels = ChannelPool(identity, self._endpoint)
-        self.rehearse(rehearsal)
+        self._rehearsal = rehearsal
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -46,11 +46,21 @@ class Session:
         credential = folder.credential()
         return cls(credential, credential.services, path, folder.rehearsal())
 
-    def rehearse(self, rehearsal: Rehearsal | None) -> None:
-        """Call a detached folder's own services from now on or, with None, the live ones."""
-        self.rehearsal = rehearsal
-        live = self._live_services
-        self.services = {n: rehearsal.moved(s) for n, s in live.items()} if rehearsal else live
+    @property
+    def rehearsal(self) -> Rehearsal | None:
+        """Where a detached folder's services run. That changes as it is started and confirmed."""
+        if self._rehearsal and self._root:
+            self._rehearsal = MemberFolder(self._root).rehearsal()
+        return self._rehearsal
+
+    @property
+    def services(self) -> dict[str, Endpoint]:
+        rehearsal, live = self.rehearsal, self._live_services
+        return {name: rehearsal.moved(s) for name, s in live.items()} if rehearsal else live
+
+    def end_rehearsal(self) -> None:
+        """Call the real addresses from now on, although the folder is detached."""
+        self._rehearsal = None
 
     @cached_property
     def folder(self) -> "Membership | None":
@@ -121,6 +131,7 @@ class Session:
         self.channels.close()
 
     def _endpoint(self, name: str) -> Endpoint:
-        if name not in self.services:
-            raise NotFound(f"there is no service {name!r} here, only {', '.join(self.services)}")
-        return self.rehearsal.locate(self.services[name]) if self.rehearsal else self.services[name]
+        rehearsal, live = self.rehearsal, self._live_services
+        if name not in live:
+            raise NotFound(f"there is no service {name!r} here, only {', '.join(live)}")
+        return rehearsal.locate(live[name]) if rehearsal else live[name]

@@ -14,8 +14,7 @@ from trustveil.network.certificates import LOCAL_LIFETIME, Holder, Issuer
 from trustveil.network.config import CONFIG_FILE, GATEWAY_FILE, write_config, write_http_config
 from trustveil.network.directory import Directory
 from trustveil.network.identity import IDENTITY_FILE, Credential, GatewayCredential, MemberIdentity
-from trustveil.network.member_folder import HTTP, PENDING_FILE, RENEWAL, MemberFolder
-from trustveil.network.member_folder import OPERATOR_FILE as OPERATOR_FILE
+from trustveil.network.member_folder import HTTP, OPERATOR_FILE, PENDING_FILE, RENEWAL, MemberFolder
 from trustveil.network.ports import free_address
 from trustveil.network.rehearsal import DETACHED
 from trustveil.network.roster import (

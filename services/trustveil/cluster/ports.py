@@ -1,1 +1,0 @@
-from trustveil.network.ports import free_address as free_address
