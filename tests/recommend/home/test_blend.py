@@ -1,7 +1,10 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.tastes import (
     CIRCLE,
@@ -19,6 +22,7 @@ from trustveil.lab import metrics
 from trustveil.lab.runs.home import NO_RATINGS, SimulatedMembers
 from trustveil.lab.splits import random_split
 from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
+from trustveil.recommend.home import own_users
 from trustveil.recommend.home.model import Batch, HomeModel
 from trustveil.recommend.home.pairs import pair_signals
 from trustveil.recommend.home.preferences import Preferences
@@ -168,3 +172,38 @@ def test_predictions_gain_from_own_ratings_and_ignore_a_poisoned_model():
     )
     assert joined < metrics.mae(honest, split) - 0.01
     assert max(joined, misled) < alone + 0.005
+
+
+@pytest.mark.rule("R14")
+@pytest.mark.parametrize("number", [np.nan, np.inf, 1e38, 0])
+def test_a_model_with_wild_numbers_cannot_spoil_the_lists(number):
+    users = profiles_of(circles(600))
+    rng = np.random.default_rng(0)
+    honest = SimulatedMembers(users, users.slots % 3, NO_RATINGS, Settings(), rng).network
+    names = ("projection", "item_factors", "popularity")
+    wild = replace(honest, **{name: np.full_like(getattr(honest, name), number) for name in names})
+    assert {item // CIRCLE for item in listed(model_of(circles(300), (), wild), [80, 85])} == {2}
+
+
+_CELLS = st.lists(st.tuples(st.integers(0, 13), st.integers(0, 5), st.integers(0, 5)), max_size=80)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(_CELLS, _CELLS, st.integers(1, 6), st.booleans())
+@pytest.mark.filterwarnings("error")
+def test_any_tiny_peer_lists_each_unseen_item_once(ratings, events, item_count, is_large):
+    def rows(cells):
+        users, items, values = np.array(cells, np.int64).reshape(-1, 3).T
+        return Rows.from_cells(users, items % item_count, values, 14, item_count)
+
+    users = Profiles(np.arange(14), rows(ratings), rows(events))
+    with patch.object(own_users, "DUAL_USERS", 0 if is_large else 14):
+        batch = Batch.fit(users, Scale(0, 5))
+    model = HomeModel.weighed(batch, text_signals(["a b", "a", "b", "", "c", "c"][:item_count], {}))
+    answer = model.recommend(RankingRequest(users, 7, reasons=2))
+    for user, (items, reasons) in enumerate(zip(answer.items, answer.reasons, strict=True)):
+        seen = users.history.row(user)[0].tolist()
+        assert sorted([*seen, *items[items != NO_ITEM]]) == list(range(item_count))
+        assert set(reasons.ravel()) <= {*seen, NO_ITEM}
+    values = model.predict(users, users.slots, users.slots % item_count).values
+    assert ((values >= 0) & (values <= 5)).all()

@@ -31,6 +31,12 @@ def test_the_inverse_by_halves_is_the_inverse():
     assert np.abs(inverse(matrix) @ matrix - np.eye(301)).max() < 1e-4
 
 
+def test_the_inverse_bears_with_many_users_who_are_nearly_alike():
+    held = (np.random.default_rng(0).random((8, 600)) < 0.5).repeat(100, axis=0).astype(np.float32)
+    matrix = held @ held.T + 25 * np.eye(800, dtype=np.float32)
+    assert inverse(matrix) == pytest.approx(np.linalg.inv(matrix.astype(np.float64)), abs=1e-4)
+
+
 @pytest.mark.rule("R19")
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.floats(-8, 3))

@@ -8,7 +8,8 @@ import numpy as np
 from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.arrays.sparse import matrix_of
 
-_SMALL_MATRIX = 96
+_SMALL_MATRIX = 64
+_FIRST_LIFT, _MOST_LIFTS = np.float32(0.05), 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +40,28 @@ def places_of(items: Ints) -> Ints:
 
 
 def inverse(matrix: Floats) -> Floats:
-    """Of a positive definite matrix, by halves. NumPy's would work in double precision."""
+    """Of a symmetric matrix. Its diagonal is raised if that is needed to make it positive definite.
+
+    NumPy's own inverse would work in double precision, at several times the time and memory.
+    """
+    lift = np.abs(matrix.diagonal()).mean() * _FIRST_LIFT
+    for _ in range(_MOST_LIFTS):
+        try:
+            root = _inverse_root(matrix)
+            return root.T @ root
+        except np.linalg.LinAlgError:
+            matrix, lift = matrix + np.diag(np.full(len(matrix), lift)), 3 * lift
+    raise np.linalg.LinAlgError("the matrix is far from positive definite")
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """The inverse of the Cholesky factor, by halves."""
     if len(matrix) <= _SMALL_MATRIX:
-        return np.linalg.inv(matrix)
+        return np.linalg.inv(np.linalg.cholesky(matrix))
     first, second = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
-    top = inverse(matrix[first, first])
-    link = top @ matrix[first, second]
-    bottom = inverse(matrix[second, second] - matrix[second, first] @ link)
-    side = link @ bottom
-    top += side @ link.T
-    return np.block([[top, -side], [-side.T, bottom]])
+    root = np.zeros_like(matrix)
+    root[first, first] = top = _inverse_root(matrix[first, first])
+    side = matrix[second, first] @ top.T
+    root[second, second] = bottom = _inverse_root(matrix[second, second] - side @ side.T)
+    root[second, first] = -bottom @ (side @ top)
+    return root

@@ -7,8 +7,8 @@ noise. A count that stands clear of the noise by itself, such as that of a seque
 import numpy as np
 
 from trustveil.arrays.rows import Floats
-from trustveil.recommend.home.algebra import ItemVectors, inverse
-from trustveil.recommend.home.signals import Signal, Source
+from trustveil.recommend.home.algebra import inverse
+from trustveil.recommend.home.signals import Signal, Source, linear_signal
 from trustveil.recommend.model.pairs import PairCounts
 
 _MOST_ITEMS = 2000
@@ -21,6 +21,8 @@ _SAMPLING_VARIANCE, _MODEL_VARIANCE = 1.2, 0.15
 _SPIKE_DEVIATIONS = 2.5
 _RIDGE = 40.0
 _DIAGONAL = 2.0
+"""An item's own count is usually about this many times its largest count with another."""
+_LARGEST_WEIGHT = 2.0
 
 
 def pair_signals(pairs: PairCounts) -> list[Signal]:
@@ -42,10 +44,12 @@ def pair_signals(pairs: PairCounts) -> list[Signal]:
         return []
     counts = counts[np.ix_(kept, kept)]
     denoised = _posterior(counts, _prior(counts, loadings[kept]), noise)
-    weights = ItemVectors.of(pairs.items[kept], _ease(denoised, _RIDGE))
-    if not np.isfinite(weights.vectors).all():
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            weights = _ease(denoised).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+    except (ArithmeticError, np.linalg.LinAlgError):
         return []
-    return [Signal("pairs", Source.PAIRS, 0.8, pairs.items[kept], lambda a: weights.summed(a.rows))]
+    return [linear_signal("pairs", Source.PAIRS, 0.8, pairs.items[kept], np.nan_to_num(weights))]
 
 
 def _leading_eigenvectors(matrix: Floats, count: int) -> tuple[Floats, Floats]:
@@ -87,12 +91,12 @@ def _posterior(counts: Floats, prior: Floats, noise: float) -> Floats:
     return posterior
 
 
-def _ease(counts: Floats, ridge: float) -> Floats:
+def _ease(counts: Floats) -> Floats:
     """The diagonal is never counted, so it is estimated from each item's row."""
     sums, peaks = np.maximum(counts.sum(axis=1), 1e-6), counts.max(axis=1)
     popular = np.argsort(-sums)[:100]
     diagonal = np.maximum(_DIAGONAL * np.median(peaks[popular] / sums[popular]) * sums, peaks)
-    np.fill_diagonal(counts, diagonal + ridge)
+    np.fill_diagonal(counts, diagonal + _RIDGE)
     weights = inverse(counts)
     weights /= -weights.diagonal()
     np.fill_diagonal(weights, 0)

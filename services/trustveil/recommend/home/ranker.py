@@ -57,6 +57,8 @@ class Ranker:
         """For each entry, the asker's own items without which its score would fall furthest."""
         reasons = np.full((*lists.shape, count), NO_ITEM, np.int32)
         for asker, listed in enumerate(lists if self.proposers.signals else ()):
+            if listed[0] == NO_ITEM:
+                continue
             items, values = askers.rows.row(asker)
             tried = np.argsort(-values, kind="stable")[: min(_REASONS_TRIED, (values > 0).sum())]
             # The first variant is the whole history. Each later one gives an item no preference.

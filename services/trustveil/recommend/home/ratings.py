@@ -156,7 +156,8 @@ def listed_predictions(network: ItemModel, ratings: Rows, rows: Ints, items: Int
     values, support = ratings.means(network.scale.middle)[rows], np.zeros(len(rows), np.int64)
     profiles = Profiles(np.arange(len(ratings)), resized(ratings, len(network.effects)))
     theirs = network.predict(profiles, rows[listed], items[listed])
-    values[listed], support[listed] = theirs.values, theirs.support
+    values[listed] = np.where(np.isnan(theirs.values), values[listed], theirs.values)
+    support[listed] = theirs.support
     return Predictions(values, support, theirs.provenance)
 
 

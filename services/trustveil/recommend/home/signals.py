@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints
+from trustveil.recommend.home.algebra import ItemVectors
 from trustveil.recommend.home.preferences import Preferences
 
 
@@ -37,3 +38,9 @@ def constant_signal(name: str, source: Source, prior: float, values: Floats) -> 
     items = np.flatnonzero(values > 0)
     row = (values[None, items] / values.max(initial=1e-30)).astype(np.float32)
     return Signal(name, source, prior, items, lambda askers: row.repeat(len(askers), 0))
+
+
+def linear_signal(name: str, source: Source, prior: float, items: Ints, weights: Floats) -> Signal:
+    """Each of the `items` in a history adds its row of `weights` to the scores of the others."""
+    vectors = ItemVectors.of(items, weights)
+    return Signal(name, source, prior, items, lambda askers: vectors.summed(askers.rows))

@@ -32,7 +32,7 @@ def text_signals(
         outputs = terms.with_values(terms.values / lengths**_LENGTH_POWER).take(described)
         text = _Text(terms.with_values(terms.values / lengths), matrix_of(outputs))
         signals += [
-            Signal("text", Source.TEXT, 0.3, described, text.scores),
+            Signal("text", Source.TEXT, 0.25, described, text.scores),
             Signal("text of suggestions", Source.TEXT, 0.1, described, text.scores, follows=BROAD),
         ]
     if popularity is not None:

@@ -74,7 +74,10 @@ class HomeServicer:
     def GetBenefit(self, request: pb.GetBenefitRequest, call: Call) -> pb.GetBenefitResponse:
         if not self._learner.enabled:
             return pb.GetBenefitResponse(notes=[_IS_OFF])
-        model = self._learner.fit(with_changes=False).model
+        fitted = self._learner.current
+        if not fitted.has_batch:
+            return pb.GetBenefitResponse(notes=["the peer is still fitting its first home model"])
+        model = fitted.model
         users, rows = model.benefit
         too_few = (
             f"measuring needs {FEWEST_USERS} users who have items in common, and two or more each"

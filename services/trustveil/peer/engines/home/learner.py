@@ -47,6 +47,15 @@ class _Outside:
     pairs: Sequence[Signal] = ()
     absence: str = "this peer has not fitted its model yet"
 
+    def has_signals_of(self, other: "_Outside") -> bool:
+        """As after a change of stock that only says what is on offer."""
+        return (
+            self.text is other.text
+            and self.pairs is other.pairs
+            and self.network is other.network
+            and self.absence == other.absence
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
@@ -93,7 +102,9 @@ class Learner:
             if moved or not old.has_batch or (with_changes and self._changed):
                 self.current = Fitted.of(outside, self._next_batch(items))
                 self._rested_at = began + _REST_FACTOR * (time.monotonic() - began)
-            elif outside is not old.outside:
+            elif outside.has_signals_of(old.outside):
+                self.current = replace(old, outside=outside)
+            else:
                 self.current = Fitted.of(outside, old.model.batch)
             return self.current
 
@@ -130,7 +141,7 @@ class Learner:
             pairs = pair_signals(counts) if counts else []
         # Read last, so that it holds every item that the network's sums name.
         items = self._store.items
-        if old.network_version is None or items is not old.items:
+        if old.network_version is None or _description(items) != _description(old.items):
             text = text_signals(items.titles, items.attributes, items.popularity)
         return _Outside(items, text, version, network, pairs, self._sums.absence())
 
@@ -180,6 +191,10 @@ class Learner:
             self.current = Fitted.of(self.current.outside, None)
             self._rested_at = time.monotonic() + _RETRY_SECONDS
             raise
+
+
+def _description(items: ItemIndex) -> tuple[object, ...]:
+    return items.ids, items.titles, items.attributes, items.catalogue.published_popularity
 
 
 def _stored_choice(database: Database) -> bool:
