@@ -39,6 +39,10 @@ class HomeEngine:
         peer.node.report("learning_at_home", lambda: learner.enabled)
         peer.node.report("home_users", lambda: len(learner.current.model.batch.users.histories))
 
+    @property
+    def model_in_use(self) -> object:
+        return self._learner.current
+
     def train_network(self, progress: Progress) -> TrainReport:
         return self.sums.train(progress)
 
