@@ -17,7 +17,7 @@ def run(tmp_path):
     ratings, items = generate_ratings(400, 60)
     save_ratings(ratings, tmp_path / "ratings.csv")
     write_table(pa.table({"item": items.ids, "title": items.titles}), tmp_path / "items.csv")
-    patients = generate_table(400).select(["member", "age", "region", "income", "plan"])
+    patients = generate_table(3000).select(["member", "age", "region", "income", "plan"])
     names = ["name", "age", "city", "income", "diagnosis"]
     write_table(patients.rename_columns(names), tmp_path / "patients.xlsx")
 
