@@ -40,8 +40,10 @@ def count_pairs(events: Rows) -> NDArray[np.int64]:
     counts = np.empty(pair_total(events.item_count), np.int64)
     for first in range(0, events.item_count, _BLOCK_ITEMS):
         end = min(first + _BLOCK_ITEMS, events.item_count)
-        block = (weighted[first:end] @ met[:, :end]).toarray()
-        counts[pair_total(first) : pair_total(end)] = block[np.tri(*block.shape, first - 1, bool)]
+        block = (weighted[first:end] @ met).toarray()
+        counts[pair_total(first) : pair_total(end)] = block[
+            np.tri(end - first, events.item_count, first - 1, dtype=bool)
+        ]
     return counts
 
 

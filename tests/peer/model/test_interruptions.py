@@ -16,7 +16,6 @@ from tests.support.sums import (
     network_figures,
     train_at,
 )
-from trustveil.client.models import ModelsClient
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Conflict, Refused, StorageFault, Unavailable
 from trustveil.recommend.model.training import MOST_ROUNDS
@@ -66,7 +65,7 @@ def test_a_training_killed_in_each_of_its_rounds_resumes_at_no_further_cost(star
     budget = cluster.client.budget("user-1")
     assert (budget.epsilon_spent, budget.trainings) == (8, 1)
     assert budget.pair_events > 0
-    kept = ModelsClient(cluster.client.session).versions()
+    kept = cluster.client.models.versions()
     assert sorted(each.kind for each in kept) == ["model"] * 3 + ["pairs"] * 3
 
 
@@ -118,7 +117,7 @@ def test_a_damaged_share_is_not_sent_and_the_training_can_be_abandoned(start_clu
 def test_pair_counts_in_parts_reach_only_their_contributors_even_one_that_was_down(start_cluster):
     settings = {"model": {"epsilon": 1000}}
     cluster = start_cluster(*generate_ratings(900, 1500), peers=4, settings=settings)
-    client, models, parts = cluster.client, ModelsClient(cluster.client.session), []
+    client, models, parts = cluster.client, cluster.client.models, []
     for name in ("peer-1", "peer-2", "peer-3"):
         client.sharing.grant_pairs(name)
 
@@ -128,6 +127,9 @@ def test_pair_counts_in_parts_reach_only_their_contributors_even_one_that_was_do
             if request.part:
                 cluster.kill("peer-3")
 
+    first_release = meddling_superpeer(cluster, lambda _, response: response.ClearField("protocol"))
+    with first_release, pytest.raises(Unavailable, match="superpeer-1a must be upgraded"):
+        train_at(cluster, "peer-1")
     with meddling_superpeer(cluster, kill_after_the_last_part):
         report = train_at(cluster, "peer-1")
     assert [part for _, part in parts] == [0, 1]

@@ -20,7 +20,6 @@ from tests.support.sums import (
     train_at,
 )
 from trustveil.arrays.rows import Scale
-from trustveil.client.models import ModelsClient
 from trustveil.client.routing import hashed_home
 from trustveil.cluster.generated import generate_events, generate_ratings
 from trustveil.errors import Conflict, NotFound, NotReady, Unavailable
@@ -110,7 +109,7 @@ def test_peers_that_are_down_or_outdated_are_named_and_waste_nobodys_budget(star
     )
     assert set(most_spent(cluster).values()) == {8}
 
-    models = ModelsClient(cluster.client.session)
+    models = cluster.client.models
     old, new = (
         row["name"] for row in csv_rows(cluster.cli("model", "list", "--peer", "peer-2").stdout)
     )
@@ -207,7 +206,7 @@ def test_pair_counts_go_on_learning_from_events_once_enough_members_grant_them(s
     assert "peers" not in network_figures(client.train())
     assert client.budget("user-1").pair_events >= first > 0
     assert client.budget("user-1").epsilon_spent == 8
-    kept = ModelsClient(client.session).versions("peer-2")
+    kept = client.models.versions("peer-2")
     assert [(each.kind, each.in_use) for each in kept] == [
         ("model", True),
         ("pairs", False),
@@ -220,7 +219,7 @@ def test_a_scheduled_training_spends_only_the_budgets_of_long_histories(start_cl
     cluster = start_cluster(*generate_ratings(600, 60), settings=settings)
     cluster.client.record("newcomer", "film-001")
     assert {row["days"] for row in csv_rows(cluster.cli("model", "schedule").stdout)} == {"off"}
-    models = ModelsClient(cluster.client.session)
+    models = cluster.client.models
     assert models.schedule(7) == {"peer-1": 7, "peer-2": 7, "peer-3": 7}
     eventually(
         lambda: {each["model_trainings"] for each in peer_statuses(cluster).values()} == {1}, 60

@@ -1,15 +1,11 @@
 """Looking after the network's trainings."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from trustveil.cli import output
 from trustveil.cli.output import connected, out_option, say
-
-if TYPE_CHECKING:
-    from trustveil.client.models import ModelsClient
 
 _peer = click.option("--peer", help="Only this one of the folder's peers.")
 
@@ -25,7 +21,7 @@ def model() -> None:
 @out_option
 def list_versions(peer: str | None, as_json: bool, out: Path | None) -> None:
     """Show the models and pair counts that each peer has kept."""
-    kept = _models().versions(peer)
+    kept = connected().models.versions(peer)
     records = [each._asdict() | {"received": each.received.isoformat()} for each in kept]
     if as_json:
         output.emit_json(records)
@@ -39,14 +35,14 @@ def list_versions(peer: str | None, as_json: bool, out: Path | None) -> None:
 @_peer
 def use(version: str, pairs: bool, peer: str | None) -> None:
     """Answer from a VERSION that `model list` shows, from `none`, or from the `latest`."""
-    _models().use(version, pairs, peer)
+    connected().models.use(version, pairs, peer)
     say(f"The {'pair counts' if pairs else 'model'} in use: {version}.")
 
 
 @model.command()
 def abandon() -> None:
     """Give up an interrupted training that cannot resume. What users paid for it is lost."""
-    _models().abandon()
+    connected().models.abandon()
     say("The next training starts afresh.")
 
 
@@ -60,17 +56,11 @@ def schedule(days: float | None, off: bool) -> None:
     """
     if off and days is not None:
         raise click.UsageError("give either --days or --off")
-    trainers = _models().schedule(0 if off else days)
+    trainers = connected().models.schedule(0 if off else days)
     records = [
         {"peer": peer, "days": f"{gap:g}" if gap else "off"} for peer, gap in trainers.items()
     ]
     output.emit_records(records, ["peer", "days"])
-
-
-def _models() -> "ModelsClient":
-    from trustveil.client.models import ModelsClient
-
-    return ModelsClient(connected().session)
 
 
 SECTION = "Recommendations"

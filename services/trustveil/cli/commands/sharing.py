@@ -76,7 +76,7 @@ def list_shares(node: str | None, as_json: bool, out: Path | None) -> None:
     """Show who holds each level (* is every other peer), and any grant of pairs."""
     sharing = connected().sharing
     pairs = sharing.pairs_granted(node)
-    records = [entry._asdict() | {"pairs": pairs[entry.node]} for entry in sharing.shares(node)]
+    records = [dict(entry._asdict(), pairs=pairs[entry.node]) for entry in sharing.shares(node)]
     if as_json:
         output.emit_json(records)
         return

@@ -65,7 +65,9 @@ class ItemModel:
         features = np.full((len(effects), 1), _USER_MEAN_PRIOR, np.float32)
         if totals.raters:
             trends = [_EFFECT_PRIOR * effects, _POPULARITY_PRIOR * known.log_popularity]
-            features = np.column_stack((features, *np.float32(trends), known.rating_features))
+            features = np.hstack(
+                (features, np.transpose(trends), known.rating_features), dtype=np.float32
+            )
         items = totals.preference_factors.known
         weights = known.item_weights[items, None]
         weighted = known.preference_factors[items] * weights

@@ -38,7 +38,8 @@ class PairCounts:
 
     @property
     def triangle(self) -> Floats:
-        return self.counts[np.tri(len(self.items), k=-1, dtype=bool)]
+        below: Floats = self.counts[np.tri(len(self.items), k=-1, dtype=bool)]
+        return below
 
     @property
     def mass(self) -> float:

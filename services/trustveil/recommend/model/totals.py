@@ -80,8 +80,8 @@ class Totals:
     @classmethod
     def nothing(cls, item_count: int) -> Self:
         unknown = np.zeros(item_count)
-        estimates = (Estimate(np.zeros((item_count, k)), unknown) for k in (1, 1, 0, 0))
-        return cls(0, 0, 0, *estimates, Rows.empty(item_count, item_count))
+        values, factors = (Estimate(np.zeros((item_count, k)), unknown) for k in (1, 0))
+        return cls(0, 0, 0, values, values, factors, factors, Rows.empty(item_count, item_count))
 
     @property
     def item_count(self) -> int:

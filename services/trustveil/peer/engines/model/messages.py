@@ -123,7 +123,10 @@ def _unpack_neighbours(model: pb.Model, item_count: int) -> Rows:
         return Rows.empty(item_count, item_count)
     rows = unpack_rows(model.neighbours, model.item_count)
     bounded(rows.values, 0, _LARGEST_NEIGHBOUR_WEIGHT)
-    if len(rows) != model.item_count or len(np.unique(rows.items)) > _MOST_NEIGHBOURS:
+    if (
+        len(rows) != model.item_count
+        or len(np.union1d(rows.items, rows.row_of_cell)) > _MOST_NEIGHBOURS
+    ):
         raise InvalidInput(
             f"a model's neighbours need a row for each item, and name at most {_MOST_NEIGHBOURS:,}"
         )

@@ -20,7 +20,6 @@ from trustveil.peer.engines.model.store import ModelStore
 from trustveil.peer.engines.model.trainer import Trainer, too_few_peers
 from trustveil.privacy.masking import MIN_NODES
 from trustveil.recommend.model.budget_status import BudgetStatus
-from trustveil.recommend.model.fallback import Fallback
 from trustveil.recommend.model.item_model import ItemModel
 from trustveil.recommend.model.pairs import PairCounts
 from trustveil.runtime.server import Server
@@ -84,9 +83,6 @@ class NetworkSums:
         if (peers := len(self._peer.node.roster.members(Role.PEER))) < MIN_NODES:
             return too_few_peers(peers)
         return "the network has trained no model yet"
-
-    def fallback(self) -> Fallback:
-        return Fallback(self._peer.node.catalogue.scale, self.absence())
 
     def pair_counts(self) -> PairCounts | None:
         """The other members' counts. They are large, so each call reads them from disk."""
