@@ -89,7 +89,8 @@ class _Staircase:
             kept[at] = _is_below(int(uniforms[at]), self.peak / height, exponent, rng)
         # Zero would otherwise be proposed twice, once with each sign.
         kept &= ~negative | (magnitudes != 0)
-        return np.where(negative, -magnitudes, magnitudes).compress(kept)
+        draws: NDArray[np.int64] = np.where(negative, -magnitudes, magnitudes)[kept]
+        return draws
 
 
 def _is_below(prefix: int, factor: Fraction, exponent: Fraction, rng: np.random.Generator) -> bool:

@@ -188,6 +188,7 @@ def test_a_second_trainer_stands_back_so_that_users_pay_for_one_training(start_c
     assert set(most_spent(cluster).values()) == {8}
 
 
+@pytest.mark.extended
 def test_pair_counts_go_on_learning_from_events_once_enough_members_grant_them(start_cluster):
     events, items = generate_events(900, 60)
     early = events.item_index % 2 == 0
@@ -214,6 +215,7 @@ def test_pair_counts_go_on_learning_from_events_once_enough_members_grant_them(s
     ]
 
 
+@pytest.mark.extended
 def test_a_scheduled_training_spends_only_the_budgets_of_long_histories(start_cluster):
     settings = {"model": {"scheduled_history": 3}}
     cluster = start_cluster(*generate_ratings(600, 60), settings=settings)

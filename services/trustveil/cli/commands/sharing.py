@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -76,7 +77,9 @@ def list_shares(node: str | None, as_json: bool, out: Path | None) -> None:
     """Show who holds each level (* is every other peer), and any grant of pairs."""
     sharing = connected().sharing
     pairs = sharing.pairs_granted(node)
-    records = [dict(entry._asdict(), pairs=pairs[entry.node]) for entry in sharing.shares(node)]
+    records: list[dict[str, Any]] = [
+        dict(entry._asdict(), pairs=pairs[entry.node]) for entry in sharing.shares(node)
+    ]
     if as_json:
         output.emit_json(records)
         return
