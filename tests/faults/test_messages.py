@@ -16,6 +16,7 @@ from tests.faults.damage import reordered, spoilt
 from tests.faults.rpcs import METHODS, call, dial, logged_errors, member_identity
 from tests.support.clusters import Cluster, eventually
 from tests.support.taps import Tap
+from trustveil.client import home
 from trustveil.client.groups import seed_groups
 from trustveil.client.models import ModelsClient
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
@@ -68,6 +69,8 @@ def use_the_recommenders(cluster):
         client.predict([(user, item), (other, item)], engine)
         client.recommend(user, engine=engine, reasons=1)
         client.recommend_all(3, engine)
+    home.benefit(client.session)
+    home.learn_at_home(client.session, True)
     models = ModelsClient(client.session)
     models.versions()
     models.use("latest")
@@ -94,6 +97,7 @@ def use_the_tables(tables):
     tables.list()
     tables.preview("members")
     tables.audit("members")
+    tables.report("members")
     for recipient in ("ada", "bo"):
         tables.grant("members", recipient, noise=0.3, k=5, replace=0.2)
     tables.withdraw("members", "bo")
