@@ -43,7 +43,8 @@ def measure(source, folder):
         yield "`up`", command("up"), "s"
         yield "`import`", command("import", ratings), "s"
         client = cluster.client
-        users = client.users(limit=200)
+        # Each measurement has users of its own, since a peer keeps the lists that it gave.
+        users, together = (client.users(limit=400)[half::2] for half in (0, 1))
         for engine in ENGINES:
             chosen = ["--engine", engine]
             yield f"`train`, {engine}", command("train", *chosen), "s"
@@ -53,10 +54,14 @@ def measure(source, folder):
             one = median_ms(users, lambda user, e=engine: client.recommend(user, 10, e))
             yield f"one top-10, client, {engine}", one, "ms"
         yield "one top-10, command, model", command("recommend", users[0]), "s"
-        yield "one top-10, raw gRPC, model", raw_top_ten(client.session), "ms"
+        yield (
+            "one top-10, raw gRPC, model",
+            raw_top_ten(client.session, max(users + together)),
+            "ms",
+        )
         item = train.items[0]
         yield "one basket, client", median_ms(users, lambda _: client.similar(item)), "ms"
-        many = seconds(lambda: client.recommend_many(users)) / len(users)
+        many = seconds(lambda: client.recommend_many(together)) / len(together)
         yield "one top-10 of 200 asked together, client", 1000 * many, "ms"
         yield "`record`, client", median_ms(users, lambda user: client.record(user, item)), "ms"
         rating = train.items[0], float(train.values[0])
@@ -65,10 +70,10 @@ def measure(source, folder):
         yield "the largest peer's peak memory", peak, "MB"
 
 
-def raw_top_ten(session):
+def raw_top_ten(session, after):
     with open_channel(session.services["peer-1"], session.identity) as channel:
         stub = PeerServiceStub(channel)
-        users = stub.ListUsers(peer_pb2.ListUsersRequest(limit=200)).users
+        users = stub.ListUsers(peer_pb2.ListUsersRequest(after=after, limit=200)).users
         return median_ms(users, lambda user: stub.Recommend(peer_pb2.RecommendRequest(user=user)))
 
 

@@ -24,10 +24,12 @@ def run(data, scratch):
     with closing(Cluster.create(scratch / "c", small, Items(ids, None, None), **ONE_PEER)) as c:
         client = c.up().client
         client.train(network=False)
-        users = iter(np.random.default_rng(0).choice(small.users, 10**6).tolist())
+        users = enumerate(np.random.default_rng(0).choice(small.users, 10**6).tolist())
 
         def top_ten():
-            return 1000 * seconds(lambda: client.recommend(next(users)))
+            # An exclusion that is new each time keeps the peer from giving a list that it kept.
+            number, user = next(users)
+            return 1000 * seconds(lambda: client.recommend(user, exclude=[f"none-{number}"]))
 
         idle = [top_ten() for _ in range(2000)]
         yield Result("one top-10 of 100,000 items, client, median", statistics.median(idle), "ms")

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from trustveil.arrays.interactions import Interactions, Pairs
+from trustveil.arrays.rows import Ints
 from trustveil.common.interaction import MAX_RECORDS, Interaction
 from trustveil.common.list_options import (
     MAX_ENTRIES_IN_A_CALL,
@@ -24,6 +25,7 @@ from trustveil.peer.answering import USERS_IN_A_BLOCK, Answerer
 from trustveil.peer.engines.base import Engine, NetworkTrainer, Peer, TrainReport
 from trustveil.peer.export import export_user
 from trustveil.peer.items import ItemIndex, StockItem
+from trustveil.peer.list_cache import ListCache
 from trustveil.peer.write_keys import WriteKeys
 from trustveil.recommend.answers import NO_ITEM, UNKNOWN_USER, Rankings
 from trustveil.recommend.engines import DEFAULT_ENGINE, engine_named
@@ -58,6 +60,7 @@ class PeerServicer:
         self._store = peer.store
         self._users = peer.store.users
         self._write_keys = write_keys
+        self._cache = ListCache(peer)
 
     @_recommend
     def Locate(self, request: pb.LocateRequest, call: Call) -> pb.LocateResponse:
@@ -228,14 +231,19 @@ class PeerServicer:
         return batch
 
     def _lists(self, users: Sequence[str], options: ListOptions) -> list[pb.RecommendResponse]:
-        answerer, slots = Answerer(self._peer, options.engine), self._users.slots_of(users)
+        def rank(engine: str, slots: Ints) -> list[pb.RecommendResponse]:
+            answerer = Answerer(self._peer, engine)
+            return _pack_lists(answerer.for_users(slots, options), answerer.items)
+
+        engine_named(options.engine)
+        slots = self._users.slots_of(users)
         held = slots[slots != UNKNOWN_USER]
-        lists = _pack_lists(answerer.for_users(held, options), answerer.items) if len(held) else []
+        lists = self._cache.lists(held, options, partial(rank, options.engine)) if len(held) else []
         if len(held) == len(slots):
             return lists
         # Every stranger gets the same list, from the engine that needs nothing of them.
-        answerer = Answerer(self._peer, DEFAULT_ENGINE)
-        (popular,) = _pack_lists(answerer.for_basket((), options, strict=False), answerer.items)
+        stranger, as_default = np.array([UNKNOWN_USER]), replace(options, engine=DEFAULT_ENGINE)
+        (popular,) = self._cache.lists(stranger, as_default, partial(rank, DEFAULT_ENGINE))
         popular.unknown_user = True
         popular.provenance.notes.append(_UNKNOWN_USER_NOTE)
         personal = iter(lists)
