@@ -62,7 +62,9 @@ def _through_cluster(split, root):
     lists = np.full((len(split.train), 10), NO_ITEM)
     lists[users, ranks - 1] = items
     liked, tail = metrics.liked_from(split.scale), metrics.long_tail(split.train)
-    favourites = split.test.where(split.test.values >= np.float32(liked))
+    # A user with no training rating is on no peer, and so gets no list.
+    held = split.test.where(split.train.sizes[split.test.row_of_cell] > 0)
+    favourites = held.where(held.values >= np.float32(liked))
     asking = np.flatnonzero(favourites.sizes)
     ranking = metrics.score_lists(lists[asking], favourites.take(asking), tail)
     plain = baselines.item_mean(split.train, split.scale)
@@ -75,7 +77,7 @@ def _through_cluster(split, root):
         errors[in_tail].mean(),
         own_errors[in_tail].mean(),
         ranking.ndcg,
-        metrics.ranking(plain, split.train, split.test, liked).ndcg,
+        metrics.ranking(plain, split.train, held, liked).ndcg,
         ranking.tail_share,
     )
 
