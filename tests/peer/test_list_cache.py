@@ -21,6 +21,7 @@ def test_lists_follow_every_kind_of_change(start_cluster):
         ranked_now = {}
         for row in client.recommend_all(10):
             ranked_now.setdefault(row["user"], []).append(row["item"])
+        client.recommend_many(list(ranked_now)[-2:], 10)  # Which ranks others ahead.
         given = client.recommend_many(ranked_now, 10)
         assert [[entry.item for entry in own] for own in given] == list(ranked_now.values())
         assert ranked_now not in seen[-1:], "the change was too small to show anything"

@@ -1,5 +1,6 @@
 """Runs the HTTP service, and follows its key and certificate files as they are renewed."""
 
+import gc
 import ssl
 import threading
 from pathlib import Path
@@ -94,6 +95,7 @@ class HttpService:
     def run(self) -> None:
         log.info("serving", extra={"fields": self._fields})
         in_background(self._watch)
+        gc.freeze()  # A full collection of what start-up made would stall every request.
         self._server.run([self._socket])
 
     def _connect(self) -> Client:

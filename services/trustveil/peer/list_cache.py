@@ -2,9 +2,12 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
 
 from trustveil.arrays.rows import Ints
 from trustveil.common.list_options import ListOptions
@@ -15,6 +18,8 @@ from trustveil.wire.v1.peer_pb2 import RecommendResponse
 MAX_BYTES = 16 * 2**20
 _ENTRY_BYTES, _ID_BYTES = 600, 100
 """Roughly what Python spends on an entry besides its list, and on each id in its options."""
+_USERS_AHEAD, _SHORT, _SMALL_PEER = 32, 20, 10_000
+"""So many users are ranked ahead, for lists so short, on a peer whose lists all fit."""
 _Lists: TypeAlias = dict[ListOptions, bytes]
 
 
@@ -38,6 +43,7 @@ class ListCache:
         """By slot, the least recently used first."""
         self._basis: Sequence[object] = ()
         self._bytes = 0
+        self._unranked: dict[ListOptions, Iterator[int]] = {}
         for listen in (peer.store.on_change, peer.store.on_forget):
             listen(lambda slots: peer.database.after_commit(partial(self._drop, slots)))
         # Also while nobody asks, since an old model may hold someone who has been forgotten.
@@ -51,11 +57,12 @@ class ListCache:
             return rank(slots)
         self._follow_basis()
         users = slots.tolist()
+        users += self._to_rank_ahead(users, options)
         with self._lock:
             entries = [self._entry(slot) for slot in users]
             found = [entry.get(options) for entry in entries]
         if absent := [at for at, content in enumerate(found) if content is None]:
-            ranked = rank(slots[absent])
+            ranked = rank(np.array(users)[absent])
             with self._lock:
                 for at, answer in zip(absent, ranked, strict=True):
                     found[at] = content = answer.SerializeToString()
@@ -65,13 +72,32 @@ class ListCache:
                         self._bytes += _size(options, content)
                 while self._bytes > MAX_BYTES:
                     self._remove(next(iter(self._of_user)))
-        return [RecommendResponse.FromString(content or b"") for content in found]
+        return [RecommendResponse.FromString(content or b"") for content in found[: len(slots)]]
+
+    def _to_rank_ahead(self, asked: list[int], options: ListOptions) -> list[int]:
+        """Under load, when requests come several at a time, a miss ranks other users as well.
+
+        An engine's cost for a call is that of several users, so a small peer fills up sooner.
+        """
+        is_plain = options == ListOptions(options.count, options.engine) and options.count <= _SHORT
+        if len(asked) < 2 or not is_plain:
+            return []
+        with self._lock:
+            if all(options in self._of_user.get(slot, ()) for slot in asked):
+                return []
+            if options not in self._unranked:
+                is_small = self._store.users.count() <= _SMALL_PEER
+                everyone = self._store.users.slots().tolist() if is_small else []
+                self._unranked[options] = iter(everyone)
+            others = (slot for slot in self._unranked[options] if slot not in asked)
+            return list(islice(others, _USERS_AHEAD))
 
     def _follow_basis(self) -> None:
         with self._lock:
             basis = [self._store.items, *(e.model_in_use for e in self._engines.values())]
             if list(map(id, basis)) != list(map(id, self._basis)):
                 self._basis, self._of_user, self._bytes = basis, OrderedDict(), 0
+                self._unranked = {}
 
     def _entry(self, slot: int) -> _Lists:
         lists = self._of_user.setdefault(slot, {})
