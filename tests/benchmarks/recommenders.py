@@ -11,6 +11,7 @@ from tests.benchmarks.harness import Result, peak_megabytes, seconds
 from tests.support.clusters import Cluster, cli
 from tests.support.environments import run_peer
 from tests.support.files import save_ratings
+from trustveil.formats.catalogue import Items
 from trustveil.formats.ratings import read_ratings
 
 PEERS = {"model": "mf", "neighbours": "knn", "trust": "knn"}
@@ -52,8 +53,18 @@ def fastest_lenskit(algorithm, files):
 
 def measure(root, engine, train, test):
     share = "sums" if engine == "model" else "rows"
-    with closing(Cluster.create(root, train, share=share, owner=False, dashboard=False)) as cluster:
+    # The default engine's ratings arrive late and wait for `train`, so no fit escapes the clock.
+    first, catalogue = (
+        (None, Items(train.items, None, None)) if engine == "model" else (train, None)
+    )
+    plan = {"share": share, "settings": {"home": {"batch_users": len(train.users) + 1}}}
+    created = Cluster.create(
+        root, first, catalogue, train.scale, owner=False, dashboard=False, **plan
+    )
+    with closing(created) as cluster:
         client, answers = cluster.up().client, []
+        if first is None:
+            client.import_ratings(train)
         total = seconds(
             lambda: (
                 client.train(engine),

@@ -53,6 +53,7 @@ def test_the_stronger_attacks_do_better_than_the_simple_ones(standard):
     assert standard["decoys_by_low_rank"].result > standard["decoys_by_popularity"].result
 
 
+@pytest.mark.rule("R1")
 def test_asking_again_restarting_and_adding_ratings_gain_nothing(standard):
     assert standard["repeated_queries"].result == standard["repeated_queries"].baseline
 
@@ -94,6 +95,7 @@ def test_too_few_users_are_refused(ratings):
         findings(ratings.take(np.arange(19)), STANDARD)
 
 
+@pytest.mark.extended
 def test_the_standard_disguise_mends_the_papers_on_movielens(data_dir):
     movielens = read_ratings(data_dir / "ml-100k" / "u.data").rows()
     paper, standard = findings(movielens, PAPER), findings(movielens, STANDARD)

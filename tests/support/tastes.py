@@ -5,7 +5,7 @@ import numpy as np
 from trustveil.arrays.rows import Rows
 from trustveil.lab.runs.home import NO_RATINGS
 from trustveil.recommend.answers import UNKNOWN_USER, Profiles, RankingRequest
-from trustveil.recommend.home.model import Batch, HomeModel
+from trustveil.recommend.home.model import HistoryBatch, HomeModel
 
 ITEMS, CIRCLE = 400, 40
 """Items 0 to 319 form eight circles of 40. Nobody chooses the rest."""
@@ -29,7 +29,7 @@ def profiles_of(histories, slots=None):
 
 
 def model_of(histories, others=(), network=None):
-    return HomeModel.weighed(Batch.fit(profiles_of(histories), NO_RATINGS), others, network)
+    return HomeModel.weighed(HistoryBatch.fit(profiles_of(histories), NO_RATINGS), others, network)
 
 
 def asked(model, basket, count=10, **options):

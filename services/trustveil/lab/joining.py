@@ -31,7 +31,7 @@ METHODS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class MethodLists:
     """Each method's lists for the users who have both a history and something held out."""
 
     users: Ints
@@ -55,7 +55,7 @@ def compare(
     count: int = 10,
     methods: Collection[str] = tuple(METHODS),
     progress: Progress = no_progress,
-) -> Comparison:
+) -> MethodLists:
     train = members.users.history
     users = np.flatnonzero((train.sizes > 0) & (held_out.sizes > 0))
     found: dict[object, Ints] = {}
@@ -87,7 +87,7 @@ def compare(
         tried = [found[name, ridge] for ridge in RIDGES]
         found[name] = max(tried, key=lambda x: metrics.ndcg_of_each(x[users], held_out).mean())
     lists = {name: found[name][users] for name in METHODS if name in found}
-    return Comparison(users, lists, held_out, train, () if members.network else (NO_MODEL,))
+    return MethodLists(users, lists, held_out, train, () if members.network else (NO_MODEL,))
 
 
 def _recommenders(
@@ -109,7 +109,7 @@ def _recommenders(
 class JoiningReport:
     members: int
     count: int
-    folds: Sequence[Comparison]
+    folds: Sequence[MethodLists]
 
     @property
     def tested(self) -> int:

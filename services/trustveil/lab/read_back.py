@@ -18,7 +18,7 @@ from trustveil.lab.audit import Finding
 from trustveil.lab.plain_ease import PlainEase
 from trustveil.lab.runs.home import NO_RATINGS
 from trustveil.recommend.answers import UNKNOWN_USER, Profiles, RankingRequest
-from trustveil.recommend.home.model import Batch, HomeModel
+from trustveil.recommend.home.model import HistoryBatch, HomeModel
 from trustveil.recommend.home.signals import Signal
 
 KNOWN_ITEMS = 8
@@ -74,7 +74,7 @@ def read_back(
 
     def served(users: Rows, baskets: Rows) -> Ints:
         model = HomeModel.weighed(
-            Batch.fit(_as_events(users, np.arange(len(users))), NO_RATINGS), text
+            HistoryBatch.fit(_as_events(users, np.arange(len(users))), NO_RATINGS), text
         )
         visitors = _as_events(baskets, np.full(len(baskets), UNKNOWN_USER))
         return model.recommend(RankingRequest(visitors, _WATCHED)).items

@@ -23,7 +23,7 @@ from trustveil.lab.runs.home import NO_RATINGS, SimulatedMembers
 from trustveil.lab.splits import random_split
 from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
 from trustveil.recommend.home import own_users
-from trustveil.recommend.home.model import Batch, HomeModel
+from trustveil.recommend.home.model import HistoryBatch, HomeModel
 from trustveil.recommend.home.pairs import pair_signals
 from trustveil.recommend.home.preferences import Preferences
 from trustveil.recommend.home.signals import Source
@@ -165,7 +165,7 @@ def test_predictions_gain_from_own_ratings_and_ignore_a_poisoned_model():
         network_of(split.train.with_values(6 - split.train.values)),
     )
     poisoned = replace(poisoned, effects=poisoned.effects * 5)
-    batch = Batch.fit(Profiles(np.arange(900), split.train), scale)
+    batch = HistoryBatch.fit(Profiles(np.arange(900), split.train), scale)
     alone, joined, misled = (
         metrics.mae(HomeModel.weighed(batch, (), network), split)
         for network in (None, honest, poisoned)
@@ -198,7 +198,7 @@ def test_any_tiny_peer_lists_each_unseen_item_once(ratings, events, item_count, 
 
     users = Profiles(np.arange(14), rows(ratings), rows(events))
     with patch.object(own_users, "DUAL_USERS", 0 if is_large else 14):
-        batch = Batch.fit(users, Scale(0, 5))
+        batch = HistoryBatch.fit(users, Scale(0, 5))
     model = HomeModel.weighed(batch, text_signals(["a b", "a", "b", "", "c", "c"][:item_count], {}))
     answer = model.recommend(RankingRequest(users, 7, reasons=2))
     for user, (items, reasons) in enumerate(zip(answer.items, answer.reasons, strict=True)):

@@ -11,7 +11,7 @@ from trustveil.recommend.answers import UNKNOWN_USER
 from trustveil.recommend.home import contributions, many_users, own_users
 from trustveil.recommend.home.algebra import inverse
 from trustveil.recommend.home.contributions import Contributions
-from trustveil.recommend.home.model import Batch
+from trustveil.recommend.home.model import HistoryBatch
 from trustveil.recommend.home.own_users import OwnUsers
 from trustveil.recommend.home.preferences import Preferences
 
@@ -95,11 +95,11 @@ def test_an_item_on_several_peoples_word_is_listed(form):
 def test_a_withdrawal_gives_the_fit_that_never_had_those_entries(form, monkeypatch):
     monkeypatch.setattr(many_users, "_FEWEST_HOLDERS", 1)
     histories = circles(400)
-    batch = Batch.fit(profiles_of(histories), NO_RATINGS)
+    batch = HistoryBatch.fit(profiles_of(histories), NO_RATINGS)
     kept = histories[9][:5]
     # Item 399 is new, and must wait for the next batch.
     reduced = batch.reduced_to(profiles_of([[], [*kept, 399], [1]], [8, 9, 1000]))
-    fresh = Batch.fit(profiles_of([*histories[:8], [], kept, *histories[10:]]), NO_RATINGS)
+    fresh = HistoryBatch.fit(profiles_of([*histories[:8], [], kept, *histories[10:]]), NO_RATINGS)
     askers = Preferences(np.full(2, UNKNOWN_USER), rows_of(histories[8:10]))
     assert np.array_equal(reduced.profiles.history.items, fresh.profiles.history.items)
     for ours, theirs in zip(reduced.users.signals, fresh.users.signals, strict=True):

@@ -11,7 +11,7 @@ from trustveil.lab.runs import PEERS, model
 from trustveil.lab.runs.routing import RoutedRecommender
 from trustveil.privacy.masking import MIN_NODES
 from trustveil.recommend.answers import Profiles, Recommender
-from trustveil.recommend.home.model import Batch, HomeModel
+from trustveil.recommend.home.model import HistoryBatch, HomeModel
 from trustveil.recommend.home.pairs import pair_signals
 from trustveil.recommend.home.signals import Signal
 from trustveil.recommend.model.item_model import ItemModel
@@ -50,8 +50,10 @@ class SimulatedMembers:
         arguments = (self.scale, self.settings, self.rng, self.count, self.private)
         return model.network_model(self.users, *arguments)
 
-    def batch(self, member: int) -> Batch:
-        return Batch.fit(self.users.take(np.flatnonzero(self.member_of_user == member)), self.scale)
+    def batch(self, member: int) -> HistoryBatch:
+        return HistoryBatch.fit(
+            self.users.take(np.flatnonzero(self.member_of_user == member)), self.scale
+        )
 
     def pair_signals(self, member: int) -> list[Signal]:
         return pair_signals(self._pair_counts(member)) if self._pair_counts else []

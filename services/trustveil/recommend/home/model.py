@@ -24,7 +24,7 @@ from trustveil.recommend.provenance import Provenance
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class HistoryBatch:
     """The users' histories as they stood at one time, and what is learned from them alone."""
 
     profiles: Profiles
@@ -69,7 +69,7 @@ def _events(profiles: Profiles) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class HomeModel:
-    batch: Batch
+    batch: HistoryBatch
     signals: Sequence[Signal]
     """All that were on offer. The ranker has those that proved helpful."""
     ranker: Ranker
@@ -81,7 +81,7 @@ class HomeModel:
     @classmethod
     def weighed(
         cls,
-        batch: Batch,
+        batch: HistoryBatch,
         others: Sequence[Signal] = (),
         network: ItemModel | None = None,
         absence: str = "there is no model from the network",

@@ -20,7 +20,7 @@ from trustveil.peer.engines.base import Peer
 from trustveil.peer.engines.model.sums import NetworkSums
 from trustveil.peer.items import ItemIndex
 from trustveil.recommend.answers import UNKNOWN_USER, Profiles
-from trustveil.recommend.home.model import Batch, HomeModel
+from trustveil.recommend.home.model import HistoryBatch, HomeModel
 from trustveil.recommend.home.own_users import DUAL_USERS
 from trustveil.recommend.home.pairs import pair_signals
 from trustveil.recommend.home.signals import Signal
@@ -65,8 +65,8 @@ class Fitted:
     """False while the model stands in for one that has read the users."""
 
     @classmethod
-    def of(cls, outside: _Outside, batch: Batch | None) -> Self:
-        users = batch or Batch.of_nobody(len(outside.items), outside.items.scale)
+    def of(cls, outside: _Outside, batch: HistoryBatch | None) -> Self:
+        users = batch or HistoryBatch.of_nobody(len(outside.items), outside.items.scale)
         others = [*outside.text, *outside.pairs]
         model = HomeModel.weighed(users, others, outside.network, outside.absence)
         return cls(model, outside, batch is not None)
@@ -167,13 +167,13 @@ class Learner:
                 if (batch := old.model.batch.reduced_to(remaining)) is not old.model.batch:
                     self.current = Fitted.of(old.outside, batch)
 
-    def _next_batch(self, items: ItemIndex) -> Batch:
+    def _next_batch(self, items: ItemIndex) -> HistoryBatch:
         with self._noting:
             self._changed = {}
         slots = self._store.users.sharing("rows", "pairs", "sums")
         if not (self.enabled and len(slots) and len(items)):
-            return Batch.of_nobody(len(items), items.scale)
-        return Batch.fit(self._shareable(slots, items), items.scale)
+            return HistoryBatch.of_nobody(len(items), items.scale)
+        return HistoryBatch.fit(self._shareable(slots, items), items.scale)
 
     def _shareable(self, slots: Ints, items: ItemIndex) -> Profiles:
         blocks = np.array_split(slots, 1 + len(slots) // _USERS_IN_A_READ)
