@@ -1,6 +1,6 @@
 """How often `analyse`'s 95% intervals cover the truth, over resamples of NHANES adults.
 
-Each resample is released afresh. Set LEVELS, such as LEVELS=trusted,public, to run only some.
+Each resample is released afresh. A level takes a few minutes; LEVELS=trusted,public runs just two.
 """
 
 import os

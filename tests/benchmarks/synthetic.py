@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from tests.benchmarks.harness import Result
 from tests.benchmarks.tables import release
@@ -94,4 +95,6 @@ def auc(train, test, outcome):
     is_text = [test[name].type == pa.string() for name in names]
     model = HistGradientBoostingClassifier(categorical_features=is_text, random_state=0)
     features, truth = arrays(test)
-    return roc_auc_score(truth, model.fit(*arrays(train)).predict_proba(features)[:, 1])
+    # Its threads spin, which is very slow beside any other work.
+    with threadpool_limits(1):
+        return roc_auc_score(truth, model.fit(*arrays(train)).predict_proba(features)[:, 1])

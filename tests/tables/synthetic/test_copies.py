@@ -168,6 +168,16 @@ def test_a_later_cohort_is_written_like_the_first():
     assert made.facts.left_out == ("income",)
 
 
+def test_a_later_cohort_loses_only_the_codes_that_do_not_fit_the_first_ones_type():
+    codes = RNG.choice(["1", "2", "250.1", "rare"], ROWS)
+    later = pa.table({"code": np.where(codes == "rare", np.arange(ROWS) + 1000, codes)})
+    policy, steps = policy_of({"code": "category"}), {}
+    copies.measure(later, None, policy, 1, steps, RNG)
+    made = copies.synthesise(steps, policy, 1, RNG, pa.schema({"code": pa.int64()})).table
+    assert set(made["code"].to_pylist()) == {1, 2, None}
+    assert made["code"].null_count / len(made) == pytest.approx(0.5, abs=0.03)
+
+
 def test_new_people_wait_until_noisy_counts_say_that_they_are_enough():
     rng = np.random.default_rng(0)
     assert not copies.is_enough([copies.census(0, rng) for _ in range(200)], POLICY, 1)

@@ -1,7 +1,7 @@
 """Measuring a cohort for a synthetic level, and making that level's copy from the measurements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from trustveil.tables.synthetic.budget import Budget, deviation
 from trustveil.tables.synthetic.facts import Marginal, SyntheticFacts
 from trustveil.tables.synthetic.measuring import Cohort, available, people_needed
 from trustveil.tables.synthetic.sampling import sample
-from trustveil.tables.synthetic.steps import Step, Steps, load, store
+from trustveil.tables.synthetic.steps import Domain, Step, Steps, load, store
 
 __all__ = [
     "Steps",
@@ -93,7 +93,7 @@ def synthesise(
     rows, marginals = _pooled(taken)
     table = sample(domains, mixture.fit(domains, marginals, rows, rng), rows, rng)
     if like is not None:
-        table = _conformed(table, like)
+        table = _conformed(table, domains, like)
     kept = {*table.column_names}
     facts = SyntheticFacts(
         epsilon=grid.EPSILONS[len(prefix) - 1],
@@ -187,21 +187,39 @@ def _most_precise(marginals: Sequence[Marginal], columns: set[str]) -> tuple[Mar
     return tuple(best.values())
 
 
-def _conformed(table: pa.Table, like: pa.Schema) -> pa.Table:
-    """The columns that the earlier rows have too, and that can be written in the same way."""
-    columns = {}
+def _conformed(table: pa.Table, domains: Mapping[str, Domain], like: pa.Schema) -> pa.Table:
+    """The columns that the earlier rows have too, written in the same way where they can be."""
+    columns: dict[str, Any] = {}
     for field in like:
-        if field.name in table.column_names:
-            cells = table[field.name]
-            is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-            if pa.types.is_string(field.type) or cells.type == field.type:
-                columns[field.name] = cells.cast(field.type)
-            elif is_number and (
-                pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-            ):
-                numbers = pc.round(cells) if pa.types.is_integer(field.type) else cells
-                columns[field.name] = numbers.cast(field.type, safe=False)
+        if field.name not in domains:
+            continue
+        cells = table[field.name]
+        if pa.types.is_string(field.type) or cells.type == field.type:
+            columns[field.name] = cells.cast(field.type)
+        elif not domains[field.name].axis.edges:
+            texts = cells.cast(pa.string())
+            values = texts.unique().drop_null()
+            written = pa.array([_written(value, field.type) for value in values], field.type)
+            columns[field.name] = written.take(pc.index_in(texts, values))
+        elif _is_number(cells.type) and _is_number(field.type):
+            numbers = pc.round(cells) if pa.types.is_integer(field.type) else cells
+            columns[field.name] = numbers.cast(field.type, safe=False)
+        elif pa.types.is_temporal(cells.type) and pa.types.is_temporal(field.type):
+            columns[field.name] = cells.cast(field.type, safe=False)
     return pa.table(columns)
+
+
+def _written(value: Any, kind: pa.DataType) -> Any:
+    """A listed value in another type, or None if it would become a different value."""
+    try:
+        converted = value.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+    return converted.as_py() if converted.cast(pa.string()) == value else None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 def _refusal(columns: dict[str, Column], steps: Sequence[Step], hidden: list[str]) -> TooFewPeople:

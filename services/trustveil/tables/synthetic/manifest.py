@@ -38,7 +38,10 @@ def synthetic_manifest(
             "more rows weigh less than in the table. The copy does not tie rows to people."
         )
     if len(facts) > 1:
-        notes.append("People who were added later were counted apart, and their rows come last.")
+        notes.append(
+            "People who were added later were counted apart, and their rows come last. In those "
+            "rows a value that does not fit its column's type, such as * among numbers, is empty."
+        )
     return Manifest(
         table,
         TrustLevel(level_name, epsilon=epsilon),
@@ -50,11 +53,11 @@ def synthetic_manifest(
 
 
 def _note(name: str, policy: Policy, facts: Sequence[SyntheticFacts]) -> ColumnNote:
-    own = next(m.axes[0] for m in facts[0].marginals if [a.column for a in m.axes] == [name])
+    own = [m.axes[0] for m in facts[0].marginals if [axis.column for axis in m.axes] == [name]]
     correction = (
         "Values are spread evenly within ranges, and the extremes are pulled in, so the tails are "
         "shorter than the true ones."
-        if own.edges
+        if any(axis.edges for axis in own)
         else "Values that too few people hold are shown as *, or are absent."
     )
     if any(name in cohort.left_out for cohort in facts):
