@@ -79,11 +79,15 @@ def million(data, scratch):
 
 def auc(train, test, outcome):
     """Of boosted trees. The age at diagnosis is left out, since it states the outcome."""
-    names = [name for name in train.column_names if name not in (outcome, "DiabetesAge")]
+    train, test = (table.filter(table[outcome].is_valid()) for table in (train, test))
+    names = [
+        name
+        for name in train.column_names
+        if name not in (outcome, "DiabetesAge") and train[name].null_count < len(train)
+    ]
     event = max(test[outcome].drop_null().unique().to_pylist())
 
     def arrays(table):
-        table = table.filter(table[outcome].is_valid())
         columns = []
         for name in names:
             cells = table[name]
