@@ -84,7 +84,9 @@ def test_the_written_settings_are_the_chosen_ones(tuning, tmp_path):
     assert figures["finalists"]["chosen"]["test_mae"] == chosen.test_mae
     assert figures["config"]["model"]["epsilon"] == settings.model.epsilon <= 8
     assert figures["epsilons"][-1]["trained"]
-    assert figures["epsilons"][-1]["lifetime_epsilon"] == pytest.approx(16, abs=0.5)
+    assert figures["epsilons"][-1]["lifetime_epsilon"] == pytest.approx(
+        figures["epsilons"][-1]["epsilon"]
+    )
 
 
 @pytest.mark.slow

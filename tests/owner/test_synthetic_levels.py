@@ -37,7 +37,7 @@ def test_nothing_that_happens_to_the_rows_changes_a_measurement(owner, measured)
     owner.refresh(edited(without(FIRST, [2]), 3, income=1.5))
     later, same = owner.fetch("other")
     assert same.equals(copy) and later.synthetic == manifest.synthetic
-    assert (later.edition, later.missing_rows, len(measured)) == (3, 0, 1)
+    assert (later.edition, later.missing_rows, len(measured)) == (1, 0, 1)
     owner.grant("friend", epsilon=2)
     assert measured[1] == measured[0] - {1, 2}
     assert owner.fetch("press")[1].equals(copy) and not owner.fetch("friend")[1].equals(copy)

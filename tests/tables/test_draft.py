@@ -114,7 +114,7 @@ def test_only_a_code_that_stands_apart_is_missing(cells, code, is_missing):
 
 def test_a_draft_has_a_key_and_nothing_that_shows_more_than_it_must():
     policy, _ = drafted("synthea_patients.csv")
-    assert (policy.key, policy.person, policy.columns["ZIP"].hierarchy) == ("Id", None, "prefix")
+    assert (policy.key, policy.person, policy.columns["ZIP"].hierarchy) == ("Id", "SSN", "prefix")
     assert {"SSN", "DRIVERS", "FIRST", "MAIDEN", "LAT", "FIPS"} < set(policy.named("identifier"))
     assert policy.levels["public"].epsilon == 1
     assert not policy.named("pseudonym") + policy.named("keep")
@@ -200,6 +200,5 @@ def test_a_repeating_patient_is_the_person():
         "age": [40] * 90,
     }
     assert tomllib.loads(draft(pa.table(visits), {}, {}))["person"] == "patient_id"
-    assert "person" not in tomllib.loads(
-        draft(pa.table(visits | {"patient_id": range(90)}), {}, {})
-    )
+    one_each = pa.table(visits | {"patient_id": range(90)}).drop_columns("visit_id")
+    assert "person" not in tomllib.loads(draft(one_each, {}, {}))

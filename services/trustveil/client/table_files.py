@@ -90,6 +90,7 @@ def _read(
             numbers.append(name)
         elif column.role.reads == "text" or column.hierarchy is not None:
             text.append(name)
+    is_synthesised = any(level.synthetic for level in policy.levels.values())
     table = read_table(
         path,
         options,
@@ -98,6 +99,8 @@ def _read(
         missing={name: list(map(str, column.missing)) for name, column in policy.columns.items()},
         date_formats={n: c.date_format for n, c in policy.columns.items() if c.date_format},
         censored=[name for name, column in policy.columns.items() if column.censored],
+        # One person's cell must not decide how everyone else's is read, which epsilon forbids.
+        of_one_type=policy.named(Role.QUASI) if is_synthesised else (),
     )
     if path.suffix.lower() == ".parquet":
         return table

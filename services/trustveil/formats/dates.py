@@ -25,7 +25,7 @@ _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
 _NAMED_MONTH = rf"({_DAY}\.?[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}"
 _SHORT_YEAR = rf"\d\d?(/\d\d?/|[- ]{_MONTH}[- ])\d\d|\d\d[-.]\d\d[-.]\d\d"
-_DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
+DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
 _DIGIT_DATE = r"(19|20)\d\d[01]\d[0-3]\d"
 _LATEST_SECOND = 1e11
 _DAYS_BEFORE_1970 = 25_569
@@ -46,7 +46,7 @@ def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
         return np.asarray(microseconds.to_numpy() / 1e6, np.float64)
     if not starts_with_numbers(cells.drop_null()):
         text = without_placeholders(cells.cast(pa.string()))
-        grid.refuse(pc.invert(matches(text, _DATE)), at, "is not a date or time", "read-time")
+        grid.refuse(pc.invert(matches(text, DATE)), at, "is not a date or time", "read-time")
     seconds = as_floats(grid, at, options)
     seconds = np.where(seconds > 0, seconds, np.nan)  # Exports write 0 for an unknown time.
     if not ((seconds < 20_000) | (seconds > 80_000)).any():  # A spreadsheet's days, 1954 to 2119.
@@ -74,16 +74,14 @@ def dates_in_format(grid: Grid, at: int, spelling: str) -> Column:
 
 def dates_if_any(grid: Grid, at: int, options: ReadOptions) -> "Column | None":
     """Text as dates, or as timestamps if any has a time of day; None if it is something else."""
-    if not options.date_format and not all_match(
-        without_placeholders(grid.columns[at][:64]), _DATE
-    ):
+    if not options.date_format and not all_match(without_placeholders(grid.columns[at][:64]), DATE):
         return None
     cells = without_placeholders(grid.columns[at])
     if cells.null_count == len(cells):
         return None
     if options.date_format and _fits(cells.drop_null()[0].as_py(), options.date_format):
         return dates_in_format(grid, at, options.date_format)
-    if not all_match(cells, _DATE):
+    if not all_match(cells, DATE):
         return None
     try:
         return _days_if_possible(cells.cast(pa.timestamp("us")))

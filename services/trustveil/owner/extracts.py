@@ -41,14 +41,21 @@ class Comparison:
     def __init__(self, contents: TableContents, extract: HashedRows) -> None:
         self._contents, self._extract = contents, extract
         policy, stored = extract.policy, contents.keys
+        keys = RowKeys.of(extract, secure_generator())
         found = compare(
             stored,
-            RowKeys.of(extract, secure_generator()),
+            keys,
             policy.key in (None, policy.person) and policy.person is not None,
             self._stored_cells,
             extract.cells,
         )
-        self.source, self.changed, self.added = found.source, found.changed, found.added
+        kept = np.flatnonzero((found.source >= 0) & ~stored.absent)
+        was, now = stored.take(kept), keys.take(found.source[kept])
+        self.reassigned = np.zeros(len(stored), bool)
+        """Rows that are now someone else's, whose erasure would not find them where they are."""
+        self.reassigned[kept] = was.person != now.person if policy.person else was.key != now.key
+        self.source, self.changed = found.source, found.changed | self.reassigned
+        self.added = found.added
         self.gone: Bools = (found.source < 0) & ~stored.absent
         self.returning: Bools = (found.source >= 0) & stored.absent
 

@@ -111,6 +111,9 @@ class Grants:
         holding = table.id, recipient, level, table.edition
         self._run("INSERT OR REPLACE INTO holdings VALUES (?, ?, ?, ?)", *holding)
 
+    def mark_all_released(self, table: StoredTable) -> None:
+        self._run("UPDATE levels SET released = 1 WHERE table_id = ?", table.id)
+
     def remove(self, table: StoredTable) -> None:
         self._run("DELETE FROM levels WHERE table_id = ?", table.id)
 

@@ -27,7 +27,7 @@ from trustveil.tables.editions import RowKeys, without_identifiers
 from trustveil.tables.findings import table_notes, upload_notes
 from trustveil.tables.hashing import HashedRows, Hashes
 from trustveil.tables.overlap import Upload
-from trustveil.tables.policy import Policy
+from trustveil.tables.policy import Policy, Role
 from trustveil.tables.release import Grids, prepare
 from trustveil.tables.summaries import EditionReport, TableSummary
 from trustveil.transport.concurrency import in_background
@@ -120,7 +120,8 @@ class Ingestion:
             rows = extracts.not_erased(hashed, self._store.erased_people(table.name))
             found, stored = Comparison(view.contents, rows), view.contents.keys
             stale = found.changed & ~found.correctable
-            dropped, gone = found.gone | (stale & sent.drop_changed), int(found.gone.sum())
+            dropped = found.gone | (stale & (found.reassigned | sent.drop_changed))
+            gone = int(found.gone.sum())
             if not (sent.allow_loss or sent.dry_run):
                 _refuse_great_loss(table.name, int(dropped.sum()), int((~stored.absent).sum()))
             arriving = np.sort(np.append(found.added, found.source[found.correctable]))
@@ -137,7 +138,9 @@ class Ingestion:
                 skipped=len(hashed) - len(rows) + int(found.returning.sum()),
             )
             notes = _change_notes(found.count_changed_cells(stale), sent.drop_changed)
-            notes += linking_notes(table.policy) if dropped.any() else []
+            if moved := int((stale & found.reassigned).sum()):
+                notes.append(f"Released rows that now have another id are dropped: {moved:,}.")
+            notes += linking_notes(table.policy) + _repeat_notes(view) if dropped.any() else []
             if not sent.dry_run:
                 progress("Storing", 0, 1)
                 with edition.committing():
@@ -163,7 +166,7 @@ class Ingestion:
             people = extracts.find_people(view.contents, request, earlier, self._store.secret)
             edition, rows = self._plan_erasure(view, people, np.zeros(0, np.uint64))
             report = replace(self._report(view, edition, dry_run), removed=rows)
-            notes = [*report.notes, *linking_notes(table.policy)]
+            notes = [*report.notes, *linking_notes(table.policy), *_repeat_notes(view)]
             if any(level.synthetic for level in self._grants.released_levels(table).values()):
                 notes.append(
                     "Synthetic copies stay as they are. They hold no real row, and their epsilon "
@@ -200,6 +203,7 @@ class Ingestion:
             # Anything may have been fetched since the backup.
             with self._store.database.transaction():
                 self._store.mark_released(table, self._state.view(name).contents.batches)
+                self._grants.mark_all_released(table)
             view = self._state.view(name)
             edition, count = self._plan_erasure(view, _as_hashes(people), _as_hashes(rows))
             context = LedgerContext("erase", name, self._state.node.name)
@@ -345,6 +349,17 @@ def _refuse_great_loss(name: str, dropped: int, present: int) -> None:
             "never come back; check that it is the whole table, and written as before",
             "allow-loss",
         )
+
+
+def _repeat_notes(view: TableView) -> list[str]:
+    policy, released = view.table.policy, sum(each.released for each in view.contents.batches)
+    if not (policy.person and policy.named(Role.NUMERIC) and released > 1):
+        return []
+    return [
+        "A number that a person repeats has the same noise in every batch, which links their rows. "
+        "A recipient who compares editions may therefore be able to tell whose rows have left, if "
+        "that person had rows in several batches."
+    ]
 
 
 def _change_notes(cells: dict[str, int], dropped: bool) -> list[str]:

@@ -125,7 +125,10 @@ class RealCopies:
             return sound
 
         people = np.unique(stored.keys.person, return_inverse=True)[1]
-        divisible = editions.is_uniform(classes, quasi_cells)
+        # An absent row holds another row's cells, so it takes those of its own class here.
+        of_class, present = np.zeros(classes.max() + 1, np.uint64), ~stored.keys.absent
+        of_class[classes[present]] = quasi_cells[present]
+        divisible = editions.is_uniform(classes, np.where(present, quasi_cells, of_class[classes]))
         return editions.departure_groups(classes, finest, people, divisible, level.k, is_sound)
 
 

@@ -9,12 +9,12 @@ nothing that happens to the rows afterwards changes what was released.
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count, takewhile
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from trustveil.errors import InvalidInput
 from trustveil.owner.parts import PartName, PartsView
 from trustveil.owner.store import StoredTable, TableContents, TableStore
 from trustveil.privacy.randomness import secure_generator
@@ -43,13 +43,17 @@ class SyntheticCopies:
         """Store whatever the level's copy still lacks. Hold the table's lock."""
         if self._is_cohort_due():
             self._form_cohort()
-        for cohort in self._cohorts():
-            if not self._is_sampled(cohort, level):
-                self._sample(cohort, level)
+        unsampled = [cohort for cohort in self._cohorts() if not self._is_sampled(cohort, level)]
+        refusals = {
+            cohort: refusal for cohort in unsampled if (refusal := self._sample(cohort, level))
+        }
+        if refusals and not self._copies(level):
+            raise refusals[min(refusals)]
+        if refusals:
+            self._parts.store_together({_part(c, "too few", level): np.zeros(0) for c in refusals})
 
     def pieces(self, level: Level) -> Iterator[pa.RecordBatch]:
-        names = (_part(cohort, "copy", level) for cohort in self._cohorts())
-        copy = pa.concat_tables([self._parts[name] for name in names if name in self._parts])
+        copy = pa.concat_tables([self._parts[name] for name in self._copies(level)])
         return iter(copy.to_batches(_ROWS_AT_ONCE))
 
     def manifest(self, name: str, level: Level) -> Manifest:
@@ -65,10 +69,15 @@ class SyntheticCopies:
         if _has_unlinked_people(table):
             notes.append("Only the rows with which the table began are measured.")
         notes = [*described.notes, *notes]
-        return replace(described, edition=table.edition, waiting=waiting, notes=tuple(notes))
+        # The table's own edition would show that someone who asked to be erased was in it.
+        return replace(described, edition=len(facts), waiting=waiting, notes=tuple(notes))
 
     def _cohorts(self) -> list[int]:
         return list(takewhile(lambda cohort: _part(cohort, "people") in self._parts, count()))
+
+    def _copies(self, level: Level) -> list[PartName]:
+        names = (_part(cohort, "copy", level) for cohort in self._cohorts())
+        return [name for name in names if name in self._parts]
 
     def _is_cohort_due(self) -> bool:
         return not self._cohorts() or any(completes for _, completes in self._censuses)
@@ -87,7 +96,8 @@ class SyntheticCopies:
             sql.execute("DELETE FROM censuses WHERE table_id = ?", [self._table.id])
         self._censuses = []
 
-    def _sample(self, cohort: int, level: Level) -> None:
+    def _sample(self, cohort: int, level: Level) -> InvalidInput | None:
+        """Store a cohort's copy, or give the refusal if it has too few people for one."""
         from trustveil.tables.synthetic import copies  # Slow to import, and often not needed.
 
         policy, epsilon, rng = self._table.policy, _epsilon(level), secure_generator()
@@ -99,19 +109,16 @@ class SyntheticCopies:
             rows = self._rows_of(cohort)
             people = rows.keys.person if policy.person else None
             copies.measure(rows.table, people, policy, epsilon, steps, rng)
-        like = self._parts[_part(0, "copy", level)].schema if cohort else None
-        made: dict[PartName, Any]
+        like = next((self._parts[name].schema for name in self._copies(level)), None)
         try:
             sample = copies.synthesise(steps, policy, epsilon, rng, like)
-            made = {
-                _part(cohort, "copy", level): sample.table,
-                _part(cohort, "facts", level): np.frombuffer(_FACTS.dump_json(sample.facts), "u1"),
-            }
-        except copies.TooFewPeople:
-            if not cohort:
-                raise
-            made = {_part(cohort, "too few", level): np.zeros(0)}
-        self._parts.store_together(made)
+        except copies.TooFewPeople as refusal:
+            return refusal
+        facts = np.frombuffer(_FACTS.dump_json(sample.facts), "u1")
+        self._parts.store_together(
+            {_part(cohort, "copy", level): sample.table, _part(cohort, "facts", level): facts}
+        )
+        return None
 
     def _rows_of(self, cohort: int) -> KeyedRows:
         people = self._parts[_part(cohort, "people")]

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trustveil.arrays.rows import Ints
+from trustveil.arrays.rows import Floats, Ints
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.generalisation.stored import Arrays
 
@@ -48,6 +48,19 @@ class ColumnGroup:
         order = np.argsort(keys[: len(self)])
         places = order.take(np.searchsorted(keys[order], keys[len(self) :]), mode="clip")
         return np.where(keys[places] == keys[len(self) :], places, -1)
+
+    @property
+    def coarsest(self) -> int:
+        """The column with the fewest values."""
+        return self.columns[int(np.argmin([len(set(codes)) for codes in self.combinations]))]
+
+    def alike(self, places: Ints, chances: Floats) -> Ints:
+        """For each combination, one with the same coarsest value, picked by a number below 1."""
+        values = self.combinations[self.columns.index(self.coarsest)]
+        order = np.argsort(values, kind="stable")
+        first, last = (np.searchsorted(values[order], values[places], s) for s in ("left", "right"))
+        picked: Ints = order[first + (chances * (last - first)).astype(np.int64)]
+        return picked
 
     def including(self, codes: Ints) -> Self:
         new = np.unique(codes[:, self.find(codes) < 0], axis=1)

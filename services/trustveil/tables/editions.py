@@ -171,6 +171,13 @@ def compare(
         new = np.flatnonzero(unmatched)
         mine, theirs = _pair(stored.key[old], extract.key[new])
         match(old[mine], new[theirs])
+    # A row whose key alone has changed would otherwise get a second draw of the same cells.
+    if unmatched.any() and (source < 0).any():
+        old = np.flatnonzero((source < 0) & (stored.content != 0) & _is_single(stored.content))
+        new = np.flatnonzero(unmatched & _is_single(extract.content))
+        mine, theirs = _pair(stored.content[old], extract.content[new])
+        if 2 * len(mine) < len(stored):  # New keys for most rows are the overlap guard's to refuse.
+            match(old[mine], new[theirs])
     changed = (source >= 0) & ~identical & ~stored.absent
     return Differences(source, changed, np.flatnonzero(unmatched))
 
@@ -244,6 +251,12 @@ def _occurrences(values: Hashes | Ints) -> Ints:
     counts = np.empty(len(values), np.int64)
     counts[order] = np.arange(len(values)) - np.searchsorted(ascending, ascending)
     return counts
+
+
+def _is_single(values: Hashes) -> Bools:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    single: Bools = counts[places] == 1
+    return single
 
 
 def _pair(old: Hashes, new: Hashes) -> tuple[Ints, Ints]:

@@ -16,6 +16,7 @@ from trustveil.tables import legacy
 from trustveil.tables.batch import Batch
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import ColumnNote, Manifest
+from trustveil.tables.policy import FEWEST_PEOPLE
 from trustveil.tables.release import Release
 
 
@@ -69,4 +70,6 @@ def _rows_per_person(batches: Sequence[Batch]) -> int:
     if not ids:
         return 1
     rows = np.unique(np.hstack(ids), return_counts=True)[1]
+    # The most frequent few are pulled in, so that the figure tells of no one person.
+    rows = np.minimum(rows, np.sort(rows)[-FEWEST_PEOPLE:][0])
     return math.ceil(int(rows @ rows) / int(rows.sum()))

@@ -7,6 +7,7 @@ _COLUMN = "name it with --{0}-column"
 SECTION = "Measure on your own files"
 COMMANDS: list[click.Command] = []
 REMEDIES = {
+    "read-odd-cell": "correct it, or list it under the column's `missing` in the policy",
     "read-encoding": "save it as UTF-8, or name its encoding with --encoding, such as "
     "--encoding cp1252 (Western Windows and Latin-1), cp1251 (Cyrillic) or utf-16",
     "read-separator": "give --separator if the columns are not split",

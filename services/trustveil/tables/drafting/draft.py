@@ -58,11 +58,14 @@ def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, ob
     _leave_out_finer_forms(columns)
     _leave_out_derived(columns)
     key = _key(columns) or person
+    if key and not person and not key.name.is_person_id:
+        # Each person has one row so far, but a later extract may bring their second visit.
+        person = next(filter(_names_people, columns), None)
     lines = [_HEAD]
     if key:
         lines.append(f"key = {_toml(key.name.text)}    # recognises rows in a later extract")
     if person:
-        lines.append(f"person = {_toml(person.name.text)}    # it repeats, so k counts these")
+        lines.append(f"person = {_toml(person.name.text)}    # k and epsilon count these, not rows")
     if file:
         lines += ["", tomli_w.dumps({"file": dict(file)}).rstrip("\n")]
     entries = [_entry(column) for column in columns]
@@ -105,6 +108,11 @@ def _person(table: pa.Table, columns: list[_DraftedColumn]) -> _DraftedColumn | 
             reason = f"{column.guess.reason}; it repeats, so make it `person` if it names people"
             column.guess = replace(column.guess, reason=reason)
     return person
+
+
+def _names_people(column: _DraftedColumn) -> bool:
+    is_named = column.guess.is_id and column.name.is_person_id and not column.name.has(_EPISODES)
+    return is_named and column.values.distinct == len(column.values.cells)
 
 
 def _fixing_a_detail(table: pa.Table, columns: list[_DraftedColumn]) -> _DraftedColumn | None:

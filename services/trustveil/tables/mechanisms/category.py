@@ -7,7 +7,7 @@ replacement, the values that under its k people hold, which needs no more random
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -22,7 +22,6 @@ from trustveil.tables.batch import Batch, DrawKey, Part
 from trustveil.tables.cells import (
     Cells,
     compact,
-    distinct,
     number_values,
     packed,
     plain,
@@ -43,6 +42,8 @@ from trustveil.tables.generalisation import HIDDEN
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import ColumnNote, Replacement
 from trustveil.tables.mechanisms.base import Draw, Mechanism, Preparation, Reader
+from trustveil.tables.policy import FEWEST_PEOPLE
+from trustveil.tables.repeats import PersonDraws
 
 _ENOUGH_TO_JUDGE = 50
 _DECLARED = 2**31
@@ -95,11 +96,12 @@ class CategoryReplacement(Mechanism):
         if cells.type != pa.string():
             return cells
         # A workbook's true is TRUE once it is saved as CSV.
-        known = distinct(first)
-        alike = pc.index_in(pc.utf8_lower(cells), pc.utf8_lower(known))
-        respelt: Cells = pc.coalesce(
-            known.take(pc.coalesce(pc.index_in(cells, known), alike)), cells
-        )
+        values, codes = number_values(first)
+        counts = np.bincount(codes, minlength=len(values))
+        # The commonest spelling, and never one that would tell of a single person.
+        common = values.take(np.argsort(-counts)[: np.count_nonzero(counts >= FEWEST_PEOPLE)])
+        alike = common.take(pc.index_in(pc.utf8_lower(cells), pc.utf8_lower(common)))
+        respelt: Cells = pc.coalesce(values.take(pc.index_in(cells, values)), alike, cells)
         return respelt
 
     def parts(self, batch: Batch, preparation: Preparation) -> Mapping[str, Part]:
@@ -136,11 +138,21 @@ class CategoryReplacement(Mechanism):
         led = {group.columns[0]: group for group in self.groups}
         sizes = [len(led[at]) if at in led else 1 for at in range(len(self.names))]
 
-        def codes(at: int) -> Ints:
-            return self._combinations(batch, led[at]) if at in led else self._codes(batch, at)
-
         key = "replacement", level.replace
-        return {key: partial(self.replacements, batch, key, sizes, codes)}
+
+        def draw(rng: np.random.Generator) -> replacement.State:
+            # Where people have several rows, a group's coarsest column decides if it is replaced.
+            def codes(at: int) -> Ints:
+                return self._codes(batch, led[at].coarsest if at in led else at)
+
+            state = self.replacements(batch, key, sizes, codes, rng)
+            if draws := self.person_draws(batch):
+                for at, group in led.items():
+                    if len(group.columns) > 1:
+                        self._vary_details(batch, group, state[at], draws)
+            return state
+
+        return {key: draw}
 
     def reader(self, batch: Batch, level: Level) -> Reader:
         state = batch.draws["replacement", level.replace] if level.replace else None
@@ -274,6 +286,14 @@ class CategoryReplacement(Mechanism):
                 for domain, own in zip(domains, codes, strict=True)
             ]
         )
+
+    def _vary_details(
+        self, batch: Batch, group: ColumnGroup, cells: replacement.State, draws: PersonDraws
+    ) -> None:
+        """A person's replaced rows share their coarsest value, and differ where true rows do."""
+        of_row = draws.seeds(f"details {group.coarsest}", self._combinations(batch, group))
+        chances = draws.uniform(draws.seeds("when", cells["when"].astype(np.float64), of_row))
+        cells["value"] = group.alike(cells["value"], chances)
 
     def _codes(self, batch: Batch, at: int) -> Ints:
         return self.domains[at].codes(whole(batch.truth, self.names[at]))
