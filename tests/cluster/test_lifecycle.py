@@ -88,6 +88,16 @@ def test_up_and_status_name_a_lost_document(one_peer, name, damage):
     assert one_peer.up().client.status()[0]["healthy"]
 
 
+@pytest.mark.rule("R17")
+def test_a_peer_that_lost_its_revocations_does_not_start(one_peer):
+    one_peer.up().client.operations.issue_credential("leaked")
+    one_peer.client.operations.revoke_credential("leaked")
+    one_peer.down()
+    (one_peer.folder("peer-1") / "revoked-credentials.json").unlink()
+    with pytest.raises(Unavailable, match=r"revoked-credentials\.json is missing"):
+        one_peer.up()
+
+
 def test_a_fault_in_a_running_service_makes_it_unhealthy_until_it_is_mended(one_peer):
     def report():
         return one_peer.client.status()[0]

@@ -21,11 +21,12 @@ _NAP_SECONDS = 0.5
 def renew(root: Path) -> list[str]:
     """Renew what is due and name those members. Also deliver what a service may have missed."""
     folder = Membership(root)
-    folder.renew_own_credentials()
-    renewed = Administration(folder).renew_due() if folder.holds_authority() else []
-    with closing(Session.open(root)) as session:
-        Credentials(session).repeat_revocations()
-    return renewed
+    try:
+        folder.renew_own_credentials()
+        return Administration(folder).renew_due() if folder.holds_authority() else []
+    finally:
+        with closing(Session.open(root)) as session:
+            Credentials(session).repeat_revocations()
 
 
 class RenewalProcess:

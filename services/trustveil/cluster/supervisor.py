@@ -52,10 +52,10 @@ def up(
             files = ProcessFiles(folder.root, name)
             ours = supervisor if name in stopped else None
             failures += filter(None, [_await_health(files, session, ours, deadline)])
-        if failures:
-            raise Unavailable("\n".join(map(str, failures)), failures[-1].remedy)
         if stopped:
             Credentials(session).repeat_revocations()
+        if failures:
+            raise Unavailable("\n".join(map(str, failures)), failures[-1].remedy)
     return stopped
 
 

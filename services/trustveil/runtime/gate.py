@@ -29,8 +29,11 @@ class Gate:
         self._limit = RateLimit(config.calls_per_second, config.calls_at_once)
         self._revoked_file: Path = config.data / "revoked-credentials.json"
         self._revoked = RevokedCredentials()
-        if self._revoked_file.exists():
+        # The trace tells a list that was lost, which must stop the service, from one never made.
+        self._trace = self._revoked_file.with_suffix(".trace")
+        if self._revoked_file.exists() or self._trace.exists():
             self._revoked = RevokedCredentials.load(self._revoked_file)
+            self._trace.touch(mode=0o600)
 
     def identify(self, certificate: bytes, token: str | None = None) -> Holder:
         """The holder of the certificate or, if that is the HTTP service, of the token."""
@@ -56,6 +59,7 @@ class Gate:
             revoked = RevokedCredentials(serials=self._revoked.serials.union(serials))
             if revoked != self._revoked:
                 revoked.save(self._revoked_file)
+                self._trace.touch(mode=0o600)
             self._revoked = revoked
 
     def _require_current(self, caller: Holder) -> None:
