@@ -141,5 +141,5 @@ def test_evaluate_splits_events_by_time_or_file_and_says_when_no_network_can_for
 def test_audit_reads_users_back_from_plain_ease_and_hardly_from_a_peer(event_files):
     attacks = json.loads(run(lab.audit, *event_files, "--json").stdout)["attacks"]
     names = [f"read_back_{count}_accounts" for count in (0, 2, 10)]
-    assert list(attacks) == [*names, "one_candidate", "before_and_after_erasure"]
+    assert list(attacks) == [*names, "all_candidates", "one_candidate", "before_and_after_erasure"]
     assert all(attacks[name]["result"] < attacks[name]["control"] / 2 for name in names)

@@ -9,7 +9,7 @@ number of cells that matter, and unlike a matrix product it allows an absolute v
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -62,6 +62,11 @@ def cell_keys(rows: Rows) -> Ints:
 def matrix_of(rows: Rows) -> Matrix:
     cells = (rows.values.astype(np.float32, copy=False), rows.items, rows.starts.astype(np.int32))
     return csr_array(cells, shape=(len(rows), rows.item_count))
+
+
+def columns_of(rows: Rows, items: Ints) -> Matrix:
+    """The matrix of these items only, numbered in their order."""
+    return cast(Matrix, matrix_of(rows)[:, items])
 
 
 def picked(picks: Rows, matrix: Matrix) -> Iterator[tuple[slice, Matrix, Floats]]:

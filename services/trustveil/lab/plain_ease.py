@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.arrays.sparse import Matrix, matrix_of
+from trustveil.arrays.sparse import Matrix, columns_of
 from trustveil.recommend.answers import Profiles, RankingRequest, best_allowed
 from trustveil.recommend.home.algebra import inverse
 
@@ -73,4 +73,4 @@ class PlainEase:
         return (held @ held.T if self._is_dual else held.T @ held).toarray()
 
     def _binary(self, rows: Rows) -> Matrix:
-        return matrix_of(rows.with_values(np.ones(len(rows.items))))[:, self._items]
+        return columns_of(rows.with_values(np.ones(len(rows.items))), self._items)

@@ -6,7 +6,7 @@ worst case, since then no other source stands between the own users and the list
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ LOOK_ALIKES = (0, 2, 10)
 _TOP, _WATCHED = 10, 100
 _VICTIMS, _VICTIMS_AT_ONCE = 120, 20
 _FEWEST_VICTIMS = 5
+_SWEEP_ACCOUNTS, _SWEPT_AT_ONCE = 30, 3
 _SHORTEST_HISTORY = KNOWN_ITEMS + 5
 _CONTROL_RIDGE = 100
 
@@ -106,6 +107,10 @@ def _attacks(
         gaps = [g.share_read(a) - g.share_read(b) for g, (a, b) in zip(groups, seen, strict=True)]
         found[f"read_back_{count}_accounts"] = (gap, float(np.concatenate(gaps).mean()), 0.0)
 
+    measure = f"{gap} and {_SWEEP_ACCOUNTS} accounts that between them hold every item"
+    swept = np.concatenate([_sweep_gaps(group, lists) for group in groups])
+    found["all_candidates"] = (measure, float(swept.mean()), 0.0)
+
     ranks = np.hstack([_candidate_ranks(group, lists) for group in groups])
     measure = "AUC of telling whether the victim is there, with one account for one item"
     found["one_candidate"] = (
@@ -122,6 +127,20 @@ def _attacks(
     return found
 
 
+def _sweep_gaps(group: _Group, lists: _Lists) -> Floats:
+    """Every item is a candidate at once: each account holds the basket and a slice of the rest."""
+    few = np.arange(_SWEPT_AT_ONCE)
+    group = replace(group, victims=group.victims.take(few), baskets=group.baskets.take(few))
+    items = np.arange(group.baskets.item_count)
+    accounts = []
+    for victim in few:
+        known = group.baskets.take(np.full(_SWEEP_ACCOUNTS, victim))
+        cells = np.append(known.row_of_cell, items % _SWEEP_ACCOUNTS), np.append(known.items, items)
+        accounts.append(Rows.from_cells(*cells, np.ones(len(cells[0])), len(known), len(items)))
+    present, absent = group.both_ways(lists, accounts)
+    return group.share_read(present) - group.share_read(absent)
+
+
 def _candidate_ranks(group: _Group, lists: _Lists) -> Ints:
     """An account that holds the basket and the candidate gives the victim's word a second."""
     baskets, rows = group.baskets, np.arange(len(group.baskets))
@@ -134,7 +153,8 @@ def _candidate_ranks(group: _Group, lists: _Lists) -> Ints:
 
 def _fallen(before: Ints, after: Ints) -> Ints:
     falls = np.log1p(_ranks(after, before)) - np.log1p(np.arange(before.shape[1]))
-    return np.take_along_axis(before, np.argsort(-falls, axis=1, kind="stable"), 1)
+    fallen: Ints = np.take_along_axis(before, np.argsort(-falls, axis=1, kind="stable"), 1)
+    return fallen
 
 
 def _ranks(lists: Ints, items: Ints) -> Ints:

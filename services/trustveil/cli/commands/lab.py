@@ -26,10 +26,10 @@ from trustveil.recommend.engines import DEFAULT_ENGINE
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from trustveil.arrays.interactions import Pairs
     from trustveil.arrays.rows import Scale
     from trustveil.formats.catalogue import Items
     from trustveil.formats.events import Events
+    from trustveil.formats.pairs import FilePairs
     from trustveil.formats.ratings import Ratings
     from trustveil.lab.audit import Audit
     from trustveil.lab.evaluate import Evaluation
@@ -110,7 +110,7 @@ def _events(path: Path, options: ReadOptions) -> "Events":
 
 
 def _catalogue(
-    path: Path | None, attributes: tuple[str, ...], options: ReadOptions, used_in: "Pairs"
+    path: Path | None, attributes: tuple[str, ...], options: ReadOptions, used_in: "FilePairs"
 ) -> "Items | None":
     from trustveil.formats.catalogue import read_items
 
@@ -280,10 +280,14 @@ def audit(
     if out:
         require_writable(out)
     settings = _settings(config, preset)
-    ratings = None if as_events else _ratings(path, options, scale)
-    read = _events(path, options) if ratings is None else ratings.interactions()
+    read: Events | Ratings
+    if as_events:
+        ratings, read = None, _events(path, options)
+        histories = profiles_of(read, settings.events).history
+    else:
+        ratings = read = _ratings(path, options, scale)
+        histories = read.rows()
     text = text_of(read.items, _catalogue(items, attributes, options, read))
-    histories = profiles_of(read, settings.events).history
     with output.progress_bar() as progress:
         result = lab.Audit(len(histories), 0, 0, ())
         if ratings is not None:

@@ -68,7 +68,9 @@ class SimulatedMembers:
 
     @cached_property
     def _pair_counts(self) -> Callable[[int], PairCounts] | None:
-        return self.network and model.pair_counts(
+        if self.network is None:
+            return None
+        return model.pair_counts(
             self.users, self.member_of_user, self.network, self.settings, self.rng
         )
 

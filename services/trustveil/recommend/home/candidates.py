@@ -43,8 +43,8 @@ class Candidates:
         )
 
     def take(self, askers: Ints) -> Self:
-        per_signal = (part[:, askers] for part in (self.scores, self.peaks, self.proposals))
-        scores, peaks, proposals = per_signal
+        scores, peaks = self.scores[:, askers], self.peaks[:, askers]
+        proposals = self.proposals[:, askers]
         return type(self)(self.items[askers], scores, peaks, proposals, self.sizes[askers])
 
 

@@ -8,12 +8,15 @@ many look-alike accounts outweigh the person who made it. An item on one person'
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from trustveil.arrays.rows import Floats
 from trustveil.arrays.sparse import Matrix
 
+_Compressed: TypeAlias = "Matrix | csc_array[np.float32]"
 _RANGE = 1e4
 """Weights are scaled up to this, so that their eighth powers fit in single precision."""
 _MARGIN = 1.2
@@ -23,7 +26,7 @@ offsets that on average, and leaves no trace of rounding."""
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    preferences: Matrix
+    preferences: _Compressed
     """Items x users."""
 
     def without_largest(self, weights: Floats) -> Floats:
@@ -45,7 +48,7 @@ class Contributions:
         return norms
 
     @cached_property
-    def _eighth_powers(self) -> Matrix:
+    def _eighth_powers(self) -> _Compressed:
         held = self.preferences
         return type(held)((_eighth_power(held.data), held.indices, held.indptr), shape=held.shape)
 

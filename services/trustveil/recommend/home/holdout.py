@@ -69,6 +69,6 @@ class Holdout:
 
 def scrambled(numbers: Ints) -> NDArray[np.uint64]:
     """A fixed shuffle of the integers, in the manner of SplitMix. It is no secret."""
-    mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed: NDArray[np.uint64] = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     return mixed ^ (mixed >> np.uint64(27))

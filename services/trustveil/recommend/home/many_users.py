@@ -11,7 +11,7 @@ import numpy as np
 
 from trustveil.arrays.lookup import positions
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.arrays.sparse import Matrix, matrix_of
+from trustveil.arrays.sparse import Matrix, columns_of, matrix_of
 from trustveil.recommend.home.algebra import ItemVectors, inverse
 from trustveil.recommend.home.contributions import Contributions
 from trustveil.recommend.home.preferences import Preferences
@@ -57,7 +57,7 @@ class HeadCounts:
 
 def _pair_sums(rows: Rows, items: Ints) -> Floats:
     roots = np.repeat(np.maximum(rows.sizes, 1).astype(np.float32) ** -0.25, rows.sizes)
-    weighted = matrix_of(rows.with_values(rows.values * roots))[:, items]
+    weighted = columns_of(rows.with_values(rows.values * roots), items)
     return (weighted.T.tocsr() @ weighted).toarray()
 
 
@@ -73,15 +73,16 @@ class Neighbours:
     @classmethod
     def of(cls, histories: Preferences, shared: Ints) -> Self:
         rows = histories.rows
-        matrix = matrix_of(rows)
-        by_item = matrix.T.tocsr()
+        by_item = matrix_of(rows).T.tocsr()
         sizes = np.diff(by_item.indptr)
         kept = np.minimum(sizes, _HOLDERS_SEARCHED)
         cells = np.repeat(by_item.indptr[1:] - np.cumsum(kept), kept) + np.arange(kept.sum())
         users = by_item.indices[cells]
         values = by_item.data[cells] / np.sqrt(rows.sizes)[users]
         holders = Rows.from_sizes(kept, users, values, len(rows))
-        return cls(histories, matrix[:, shared], holders, np.log1p(len(rows) / (sizes + 1.0)))
+        return cls(
+            histories, columns_of(rows, shared), holders, np.log1p(len(rows) / (sizes + 1.0))
+        )
 
     def nearest(self, askers: Preferences, asker: int) -> tuple[Ints, Floats]:
         """The rows of the users most like this asker, who is not among them, and how alike."""
@@ -118,10 +119,10 @@ class HeadEase:
     def fit(cls, head: HeadCounts, neighbours: Neighbours) -> Self:
         rows = neighbours.histories.rows
         user_ridges, item_ridges = ridge_shares(rows)
-        ridges = np.float32(_HEAD_RIDGE * user_ridges[0] / np.sqrt(rows.sizes[0]))
-        ridges = ridges * item_ridges[head.items]
+        ridge = float(_HEAD_RIDGE * user_ridges[0] / np.sqrt(rows.sizes[0]))
+        ridges = ridge * item_ridges[head.items]
         precision = ItemVectors.of(head.items, inverse(head.counts + np.diag(ridges)))
-        return cls(neighbours, matrix_of(rows)[:, head.items], precision, ridges)
+        return cls(neighbours, columns_of(rows, head.items), precision, ridges)
 
     def scores(self, askers: Preferences) -> Floats:
         """An item's sum over all users follows from the solution alone, with no pass over them."""

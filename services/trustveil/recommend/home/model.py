@@ -90,7 +90,9 @@ class HomeModel:
         signals = usable(
             [*batch.users.signals, *others, *(model_signals(network) if network else ())]
         )
-        ratings = batch.ratings and RatingBlend.weighed(batch.ratings, network, batch.scale)
+        ratings = (
+            RatingBlend.weighed(batch.ratings, network, batch.scale) if batch.ratings else None
+        )
         ranker = Ranker.weighed(signals, batch.users.histories)
         return cls(batch, signals, ranker, network, ratings, absence)
 

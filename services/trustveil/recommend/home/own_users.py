@@ -94,7 +94,8 @@ def _dual_signals(histories: Preferences, holders: Ints, shared: Ints) -> list[S
     held = np.flatnonzero(holders)
     user_ridges, item_ridges = ridge_shares(histories.rows)
     by_item: Matrix = matrix_of(histories.rows).T.tocsr()[held]
-    inputs = by_item.multiply(1 / item_ridges[held, None]).tocsr()
+    inputs = by_item.copy()
+    inputs.data /= np.repeat(item_ridges[held], holders[held])
     overlaps = by_item.T @ inputs.toarray()
     outputs = np.flatnonzero(holders[held] > 1)
     contributions = Contributions(by_item[outputs])

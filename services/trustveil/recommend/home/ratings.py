@@ -100,10 +100,10 @@ class OwnRatings:
     def fit(cls, users: Profiles, scale: Scale) -> Self | None:
         ratings = _as_shares(users.ratings, scale)
         raters = ratings.item_sizes()
-        trials = min(_TRIALS, np.count_nonzero(ratings.sizes > 1))
+        trials = min(_TRIALS, int(np.count_nonzero(ratings.sizes > 1)))
         if raters.max(initial=0) < FEWEST_RATERS or not trials:
             return None
-        holdout = Holdout.of(Preferences(users.slots, ratings), int(trials))
+        holdout = Holdout.of(Preferences(users.slots, ratings), trials)
         shown, hidden = holdout.askers.rows, holdout.hidden
         without = with_rows(ratings, positions(users.slots, holdout.askers.slots), shown)
         factors = _Factors.refined(without, None, _SWEEPS)
