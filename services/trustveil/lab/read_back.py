@@ -160,7 +160,8 @@ def _fallen(before: Ints, after: Ints) -> Ints:
 def _ranks(lists: Ints, items: Ints) -> Ints:
     """Where each row's items stand in its list, or the list's length if they are not in it."""
     matches = items[:, :, None] == lists[:, None]
-    return np.where(matches.any(axis=2), matches.argmax(axis=2), lists.shape[1])
+    ranks: Ints = np.where(matches.any(axis=2), matches.argmax(axis=2), lists.shape[1])
+    return ranks
 
 
 def _groups(histories: Rows, members: int, rng: np.random.Generator) -> list[_Group]:

@@ -49,8 +49,9 @@ class Contributions:
 
     @cached_property
     def _eighth_powers(self) -> _Compressed:
-        held = self.preferences
-        return type(held)((_eighth_power(held.data), held.indices, held.indptr), shape=held.shape)
+        powers = self.preferences.copy()
+        powers.data = _eighth_power(powers.data).astype(np.float32, copy=False)
+        return powers
 
 
 def _scaled(weights: Floats) -> tuple[Floats, Floats]:

@@ -105,7 +105,7 @@ def _dual_signals(histories: Preferences, holders: Ints, shared: Ints) -> list[S
     for name, prior, ridge in plan[: 2 if affordable else 1]:
         precision = inverse(overlaps + np.diag(ridge * user_ridges))
         user_weights = inputs @ precision
-        leverage = by_item.multiply(user_weights).sum(axis=1)[outputs]
+        leverage: Floats = by_item.multiply(user_weights).sum(axis=1)[outputs]
         vectors = ItemVectors.of(held, user_weights)
         ease = _DualEase(histories.slots, precision, vectors, contributions, 1 / (1 - leverage))
         signals.append(Signal(name, Source.OWN_USERS, prior, shared, ease.scores))
