@@ -64,15 +64,20 @@ def test_a_restore_releases_nothing_until_later_erasures_are_applied(live, tmp_p
             live.up()
 
 
-def test_the_journal_is_found_where_the_backup_was_taken(start_cluster, tmp_path):
+@pytest.mark.rule("R4")
+def test_the_journals_are_found_through_two_restores_of_one_backup(start_cluster, tmp_path):
     original = start_cluster(*generate_ratings(20, 30), peers=1)
     backup.back_up(original.root, tmp_path / "backup.tar.gz")
     original.client.forget("user-1")
+    original.client.sharing.choose("user-9", "none")
     original.down()
-    backup.restore(tmp_path / "backup.tar.gz", tmp_path / "restored")
-    with closing(Cluster(tmp_path / "restored")) as restored:
-        restored.up().cli("confirm-restore")
-        assert "no user" in restored.cli("ratings", "user-1", ok=False).stderr
+    for number in (1, 2):
+        backup.restore(tmp_path / "backup.tar.gz", tmp_path / f"restored-{number}")
+        with closing(Cluster(tmp_path / f"restored-{number}")) as restored:
+            restored.up().client.operations.confirm_restore()
+            assert len(restored.client.users()) == 20 - number
+            assert restored.client.user("user-9").share == "none"
+            restored.client.forget("user-2")
 
 
 def test_a_table_replaced_during_a_backup_is_whole_in_it(live, tmp_path, monkeypatch):

@@ -258,7 +258,7 @@ def test_an_erasure_outlasts_a_choice_an_import_and_a_restore(tmp_path):
     restored, _ = open_store(tmp_path / "restored")
     assert restored.users.count() == 1
     entries = parse_journal(store.journal.path.read_bytes(), "the journal")
-    assert restored.journal.replay(entries, lambda _, hashes: restored.forget_again(hashes)) == 2
+    assert restored.journal.replay(entries, restored.reapply) == 3
     for each in (store, restored):
         done = add(
             each, *(Interaction(user, "c") for user in ("early", "late", "new")), importing=True

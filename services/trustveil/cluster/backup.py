@@ -41,7 +41,7 @@ _FORMAT = 2
 _FORMAT_KEY, _ORIGIN_KEY, _JOURNAL_KEY = "trustveil.backup", "trustveil.origin", "trustveil.journal"
 _NOT_COPIED = (
     *("*.db", "*.db-wal", "*.db-shm", f"*{database.COUNTER_SUFFIX}", f"*{DRAFT_SUFFIX}"),
-    *("logs/*", LOCK_FILE, f"*.{LOCK_FILE}", JOURNAL_FILE, REHEARSAL_FILE),
+    *("logs/*", LOCK_FILE, f"*.{LOCK_FILE}", f"{JOURNAL_FILE}*", REHEARSAL_FILE),
 )
 _STAGING = ".restoring"
 _ATTEMPTS = 5

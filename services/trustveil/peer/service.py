@@ -26,7 +26,7 @@ def mount(node: Node, server: Server) -> None:
     settings = Settings.parse(node.settings, str(node.config_file))
     database = open_database(node.folder)
     node.every(1, database.finish_purge)
-    journal = open_journal(node, database, lambda _, hashes: store.forget_again(hashes))
+    journal = open_journal(node, database, lambda scope, hashes: store.reapply(scope, hashes))
     store: InteractionStore = InteractionStore(database, node.directory, settings.events, journal)
     publisher = sharing.Publisher(node, database, store, settings.disguise)
     sharing.mount(publisher, server)

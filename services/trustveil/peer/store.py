@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from trustveil.storage.erasures import ErasureJournal
 
 Listener: TypeAlias = Callable[[Ints], object]
 _ENTRIES_IN_A_BLOCK = 100_000
+_SHARES = ("none", "sums", "pairs", "rows")
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,10 @@ class InteractionStore:
         with self._database.transaction():
             self.users.enrol([user], lift_erasures=False)
             slots = self.users.lasting_slots([user])
+            before = self.users.change_choice(int(slots[0]), None, None).share
             choice = self.users.change_choice(int(slots[0]), share, extra_noise)
+            if self._journal and _shares_less(choice.share, before):
+                self._journal.record(choice.share, [self.users.hash_of(user)])
             _tell(self._change_listeners, slots)
         if share == "none":
             _tell(self._withdraw_listeners, slots)
@@ -188,10 +192,10 @@ class InteractionStore:
             slots = self._erase(hashes)
         self._withdraw(slots)
 
-    def forget_again(self, hashes: Sequence[bytes]) -> None:
-        """Apply erasures from the journal to a restored database."""
+    def reapply(self, scope: str, hashes: Sequence[bytes]) -> None:
+        """Apply to a restored database an erasure from the journal, or a choice to share less."""
         with self._database.transaction():
-            slots = self._erase(hashes)
+            slots = self._narrow(cast(Share, scope), hashes) if scope else self._erase(hashes)
         self._withdraw(slots)
 
     def set_stock(self, items: Sequence[StockItem], aliases: Mapping[str, str]) -> ItemIndex:
@@ -297,6 +301,14 @@ class InteractionStore:
         _tell(self._forget_listeners, slots)
         return slots
 
+    def _narrow(self, share: Share, hashes: Sequence[bytes]) -> Ints:
+        slots = np.unique([self.users.slot_of_hash(id_hash) for id_hash in hashes])
+        for slot in slots.tolist():
+            if _shares_less(share, self.users.change_choice(slot, None, None).share):
+                self.users.change_choice(slot, share, None)
+        _tell(self._change_listeners, slots)
+        return slots
+
     def _write(self, slots: Ints, old: Histories, new: Histories) -> None:
         self._histories.write(slots, old, new)
         _tell(self._change_listeners, slots)
@@ -327,6 +339,10 @@ def _newly_private(old: Histories, new: Histories) -> Ints:
         return hiding.rows
     shown = old.where(~old.flagged(PRIVATE))
     return np.unique(hiding.rows[np.isin(hiding.pair_keys(), shown.pair_keys())])
+
+
+def _shares_less(share: Share, than: Share) -> bool:
+    return _SHARES.index(share) < _SHARES.index(than)
 
 
 def _tell(listeners: list[Listener], slots: Ints) -> None:

@@ -150,6 +150,11 @@ class Users:
             ).fetchall()
         return Choice(*fields)
 
+    def slot_of_hash(self, id_hash: bytes) -> int:
+        """A hash that is not held is remembered as forgotten."""
+        found = self._database.query("SELECT slot FROM users WHERE id_hash = ?", [id_hash])
+        return int(found[0][0]) if found else self.erase(id_hash)
+
     def erase(self, id_hash: bytes) -> int:
         """Clear the id, and give the slot. A hash that is not held is remembered as forgotten."""
         with self._database.transaction() as sql:

@@ -44,6 +44,11 @@ class Profiles:
             rated.item_count,
         )
 
+    @property
+    def chosen(self) -> Rows:
+        """The history without items that the user only rejected, as by a dislike or a refund."""
+        return self.history.where(self.history.values > 0)
+
     def take(self, users: Ints) -> "Profiles":
         events = None if self.events is None else self.events.take(users)
         return Profiles(self.slots[users], self.ratings.take(users), events)

@@ -9,7 +9,14 @@ from trustveil.runtime.node import Node
 from trustveil.runtime.server import Call, Server, allow
 from trustveil.storage.atomic import sync
 from trustveil.storage.database import Database
-from trustveil.storage.erasures import ErasureJournal, JournalEntry, Reapply, parse_journal
+from trustveil.storage.erasures import (
+    ErasureJournal,
+    JournalEntry,
+    Reapply,
+    note_successor,
+    parse_journal,
+    successors,
+)
 from trustveil.storage.folder_lock import lock_holder
 from trustveil.storage.restore_mark import RESTORED_FILE, RestoreMark
 from trustveil.wire.v1 import restore_pb2 as pb
@@ -62,14 +69,18 @@ class RestoreServicer:
         sync(node.folder)
         if node in _journals:
             journal.complete()
+            if mark.journal:
+                note_successor(mark.journal, journal.path)
         return pb.ConfirmResponse(was_restored=True, erased=erased)
 
     def _find(self, journal: ErasureJournal, original: Path | None) -> list[JournalEntry]:
-        for path in (original, journal.path):
-            if path and path.is_file():
-                entries = parse_journal(path.read_bytes(), path)
-                if journal.covers(entries):
-                    return entries
+        """Every journal that the service has kept since its backup, in whichever folders."""
+        paths = [path for path in (original, journal.path) if path and path.is_file()]
+        later = successors(original) if original else []
+        if all(map(Path.is_file, later)):
+            read = (parse_journal(path.read_bytes(), path) for path in [*paths, *later])
+            if entries := [entry for found in read if journal.covers(found) for entry in found]:
+                return entries
         raise NotReady(
             f"{self._node.name} cannot find its erasure journal, so anyone erased after the backup "
             "would come back",

@@ -9,7 +9,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -22,6 +22,7 @@ from trustveil.storage.database import Database
 from trustveil.storage.faults import naming_faults
 
 JOURNAL_FILE = "erasures.journal"
+SUCCESSORS_SUFFIX = ".successors"
 Reapply: TypeAlias = Callable[[str, list[bytes]], object]
 _SCHEMA = "CREATE TABLE erasure_journal (number INTEGER PRIMARY KEY, line TEXT NOT NULL UNIQUE)"
 
@@ -55,6 +56,23 @@ def parse_journal(content: bytes, source: object) -> list[JournalEntry]:
             )
         entries.append(entry)
     return entries
+
+
+def successors(journal: Path) -> list[Path]:
+    """The journals of folders that were restored from this one's backups, and of theirs in turn."""
+    found = [journal]
+    for path in found:
+        if (listing := path.with_name(path.name + SUCCESSORS_SUFFIX)).is_file():
+            found += sorted(set(map(Path, listing.read_text().splitlines())) - set(found))
+    return found[1:]
+
+
+def note_successor(journal: Path, successor: Path) -> None:
+    """Tell a later restore that the erasures go on elsewhere. The old folder may be gone."""
+    if successor.resolve() not in (journal, *successors(journal)):
+        listing = journal.with_name(journal.name + SUCCESSORS_SUFFIX)
+        with suppress(OSError), listing.open("a") as file:
+            file.write(f"{successor.resolve()}\n")
 
 
 def _checked(line: bytes) -> JournalEntry | None:
@@ -119,6 +137,7 @@ class ErasureJournal:
                 if entry.hashes:
                     reapply(entry.scope, list(map(bytes.fromhex, entry.hashes)))
                 self._remember(entry)
+                seen.add(entry.line())
                 count += len(entry.hashes)
         return count
 

@@ -91,3 +91,9 @@ def test_a_users_term_is_the_same_wherever_they_stand_even_if_the_query_magnifie
     one = answer(query, rows.take(np.array([0])), np.ones(1))
     assert one.any()
     assert np.array_equal(answer(query, rows, np.ones(37)), 37 * one)
+
+
+def test_an_item_that_was_only_rejected_is_not_counted_as_chosen():
+    users = Profiles(np.arange(1), Rows.empty(1, 3), Rows.from_sizes([2], [0, 2], [0, 1], 3))
+    assert users.chosen.items.tolist() == [2]
+    assert users.history.items.tolist() == [0, 2]

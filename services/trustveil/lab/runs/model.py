@@ -75,7 +75,7 @@ def pair_counts(
 ) -> Callable[[int], PairCounts]:
     """One sum of pair counts. The result gives what the member with a given number holds."""
     items = items_to_count(model, settings.model.pair_items)
-    events, members = among_items(users.history, items), int(member_of_user.max()) + 1
+    events, members = among_items(users.chosen, items), int(member_of_user.max()) + 1
     variance = share_variance(settings.model.pairs_mu_squared, members) / UNIT**2
     total = count_pairs(events)
     # The other members' noise is drawn as one, which no single member could tell from a sum.

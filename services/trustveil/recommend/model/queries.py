@@ -134,7 +134,7 @@ def _head_count(users: Profiles, clip_norms: Floats) -> NDArray[np.int64]:
 
 def _cells(query: ItemQuery, users: Profiles) -> Rows:
     if query.statistic is Statistic.ITEM_COUNTS:
-        return users.history.with_values(np.ones(len(users.history.items)))
+        return users.history.with_values(users.history.values > 0)
     ratings, expected = users.ratings, query.expected[users.ratings.items]
     if query.statistic is Statistic.RESIDUALS:
         residuals = _centred(ratings, ratings.values - expected)

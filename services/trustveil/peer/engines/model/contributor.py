@@ -122,7 +122,7 @@ class Contributor:
         items = unpack_pair_items(terms, len(self._node.catalogue))
         slots, blocks = self._store.users.sharing("rows", "pairs"), [Rows.empty(0, len(items))]
         for block in _blocks(slots):
-            history = self._store.profiles(slots[block], shareable=True).history
+            history = self._store.profiles(slots[block], shareable=True).chosen
             blocks.append(among_items(self._pair_events.unspent(slots[block], history), items))
         events = Rows.stack(blocks)
         spent = Rows(events.starts, items[events.items], events.values, len(self._node.catalogue))
