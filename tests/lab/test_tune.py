@@ -8,7 +8,7 @@ from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import InvalidInput
 from trustveil.formats.ratings import read_ratings
 from trustveil.lab.tune import report, search
-from trustveil.lab.tune.epsilon import Budget, choose_epsilon
+from trustveil.lab.tune.epsilon import EpsilonOutcome, choose_epsilon
 from trustveil.lab.wording import PAPER_MAE
 from trustveil.recommend.settings import Settings
 from trustveil.reports import write_report
@@ -62,7 +62,7 @@ def test_the_heuristic_keeps_the_least_noise_and_the_longer_list(tuning):
 def test_epsilon_is_lowered_only_when_that_costs_next_to_nothing():
     def budgets(mae_at_four, ndcg_at_four):
         figures = [(2, 0.9, 0.3), (4, mae_at_four, ndcg_at_four), (8, 0.7, 0.3), (16, 0.1, 0.9)]
-        return [Budget(*each, 0.5, 1, 0.1, 16, trained=True) for each in figures]
+        return [EpsilonOutcome(*each, 0.5, 1, 0.1, 16, trained=True) for each in figures]
 
     assert choose_epsilon(budgets(0.701, 0.299), 8) == 4
     assert choose_epsilon(budgets(0.72, 0.3), 8) == choose_epsilon(budgets(0.7, 0.2), 8) == 8

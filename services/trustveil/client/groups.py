@@ -24,7 +24,7 @@ def seed_groups(session: Session, by: Literal["trust", "random"] = "trust") -> d
     roster = authority.directory.roster
     groups = sorted({member.group for member in roster.members(Role.SUPERPEER) if member.group})
     if not groups:
-        raise NotReady("no group has a super-peer; add one with `trustveil member add --group`")
+        raise NotReady("no group has a super-peer", "add-superpeer")
     peers = [member.name for member in roster.members(Role.PEER)]
     if by == "trust":
         channels = ChannelPool(authority.admin_identity(), roster.member)
@@ -58,8 +58,5 @@ def _ties(channels: ChannelPool, peers: list[str]) -> Rows:
     np.fill_diagonal(ties, 0)
     rows, columns = np.nonzero((ties > 0) & (ties <= 1))
     if not len(rows):
-        raise NotReady(
-            "no peer trusts another yet; peers share rows (`trustveil share grant`) and then run "
-            "`trustveil train --engine trust`"
-        )
+        raise NotReady("no peer trusts another yet", "share-and-train")
     return Rows.from_cells(rows, columns, ties[rows, columns], len(peers), len(peers))

@@ -1,1 +1,1 @@
-"""Making and running a cluster on one machine."""
+"""Making, running, backing up and deploying a folder of services."""

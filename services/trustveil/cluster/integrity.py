@@ -92,6 +92,8 @@ def _check_service(folder: Path) -> None:
     # The folder of a Swarm stack names the path at which a container sees its keys.
     identity = config.identity if config.identity.exists() else folder / IDENTITY_FILE
     role = _check_member(config.data, identity)
+    for trace in config.data.glob("*.trace"):  # It marks a record that must not go missing.
+        _existing(trace.with_suffix(".json"))
     if path := expected_database(config.data, role):
         database.verify(path)
 

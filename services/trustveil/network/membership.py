@@ -114,7 +114,9 @@ class Membership(MemberFolder):
         if not certificates.is_issued_by(invite.certificate, invite.network_ca):
             raise InvalidInput("the invite is damaged: its CA did not issue its certificate")
         if self.credential_file.exists() and self.credential().network_ca != invite.network_ca:
-            raise Conflict(f"the invite is from another network than {self.root} belongs to")
+            raise Conflict(
+                f"the invite is from another network than {self.root} belongs to", "other-network"
+            )
         holder = Holder.of(invite.certificate)
         folder = self._folder_of(holder.name, holder.role)
         keys = _keys_in(folder)

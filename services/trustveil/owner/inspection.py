@@ -26,13 +26,13 @@ _MOST_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class Preview:
+class InspectedRows:
     truth: pa.RecordBatch
     levels: list[tuple[LevelFigures, pa.RecordBatch]]
     notes: tuple[str, ...]
 
 
-def preview(releases: ReleaseService, name: str, rows: int) -> Preview:
+def preview(releases: ReleaseService, name: str, rows: int) -> InspectedRows:
     """The first rows that every level of real rows still has, and the first synthetic ones."""
     view = releases.inspect(name)
     policy, first = view.table.policy, view.contents.batches[0]
@@ -57,7 +57,7 @@ def preview(releases: ReleaseService, name: str, rows: int) -> Preview:
     ]
     figures = [_figures(view, *pair) for pair in view.levels.items()]
     truth = head(iter(first.batch.truth.combine_chunks().to_batches()), common)
-    return Preview(truth, list(zip(figures, samples, strict=True)), view.table.notes)
+    return InspectedRows(truth, list(zip(figures, samples, strict=True)), view.table.notes)
 
 
 def audit(releases: ReleaseService, name: str, progress: Progress) -> TableAudit:

@@ -1,1 +1,1 @@
-"""The peer service, which keeps its users' true ratings."""
+"""The peer service, which keeps its users' true ratings and events."""

@@ -3,7 +3,8 @@
 import sys
 from pkgutil import resolve_name
 
-from trustveil.errors import TrustveilError
+from trustveil.errors import NotReady, TrustveilError
+from trustveil.network.roster import Role
 from trustveil.peer import sharing
 from trustveil.peer.engines.base import Peer
 from trustveil.peer.servicer import PeerServicer
@@ -40,7 +41,14 @@ def mount(node: Node, server: Server) -> None:
     node.every(_EXPIRY_SECONDS, store.expire_events)
     node.every(_EXPIRY_SECONDS, write_keys.expire)
     node.report("users", store.users.count)
+    node.warn(lambda: _no_superpeer_warning(node))
     node.warn(lambda: _unlisted_warning(node.name, store.unlisted_count()))
+
+
+def _no_superpeer_warning(node: Node) -> TrustveilError | None:
+    if len(node.roster.members(Role.PEER)) < 2 or node.roster.members(Role.SUPERPEER):
+        return None
+    return NotReady("the network has no super-peer, so it cannot train", "add-superpeer")
 
 
 def _unlisted_warning(name: str, count: int) -> TrustveilError | None:

@@ -25,7 +25,7 @@ def own_popularity(counts: Ints, users: int) -> Floats:
         raise NotReady(
             f"decoys need item popularity: the catalogue has none, and only {users} of the "
             f"{FEWEST_USERS} users needed to count it here have enough ratings to share; add a "
-            "popularity column with `trustveil catalogue add FILE`, or more users"
+            "popularity column in the catalogue, or more users"
         )
     once, never = (int(np.count_nonzero(counts == count)) for count in (1, 0))
     return np.maximum(counts, min(_UNSEEN_SHARE * once / max(never, 1), 1.0))

@@ -1,1 +1,1 @@
-"""The super-peer service, which mediates one group and holds no ratings."""
+"""The super-peer service, which mediates one group and stores nothing about users."""

@@ -129,7 +129,7 @@ def without_identifiers(rows: HashedRows) -> pa.Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Differences:
+class RowMatches:
     """An extract against the stored rows. `source` and `changed` have a value for each of those."""
 
     source: Ints
@@ -141,7 +141,7 @@ class Differences:
 
 def compare(
     stored: RowKeys, extract: RowKeys, keys_repeat: bool, stored_cells: CellsOf, new_cells: CellsOf
-) -> Differences:
+) -> RowMatches:
     """Recognise rows by their key and content, and then the corrected ones by their key alone.
 
     Where keys repeat, a corrected row is taken to be the one of its key that is most like it. A
@@ -179,7 +179,7 @@ def compare(
         if 2 * len(mine) < len(stored):  # New keys for most rows are the overlap guard's to refuse.
             match(old[mine], new[theirs])
     changed = (source >= 0) & ~identical & ~stored.absent
-    return Differences(source, changed, np.flatnonzero(unmatched))
+    return RowMatches(source, changed, np.flatnonzero(unmatched))
 
 
 def departure_groups(

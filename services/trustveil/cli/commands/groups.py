@@ -31,4 +31,8 @@ def seed(by: Literal["trust", "random"]) -> None:
 
 SECTION = "Work with other organisations"
 COMMANDS = [group]
-REMEDIES = {"train-trust": "its operator runs `trustveil train --engine trust`"}
+REMEDIES = {
+    "add-superpeer": "one joins with `join request --role superpeer` and `member add --group`",
+    "share-and-train": "peers run `trustveil share grant`, then `trustveil train --engine trust`",
+    "train-trust": "its operator runs `trustveil train --engine trust`",
+}

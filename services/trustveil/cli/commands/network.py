@@ -61,6 +61,8 @@ def request(
     elif address is None:
         address = free_address()
         say(f"With no --address, {name} can be reached on this machine only, at {address}.")
+    if Membership(folder).holds_authority():
+        say(f"{folder} is a network of its own. To join another one, name a new folder instead.")
     made = Membership(folder).request(name, Role(role), address, listen)
     out = out or folder / f"{name}.request"
     made.save(out)
@@ -288,6 +290,8 @@ def _say_unreached(admin: "Administration") -> None:
 SECTION = "Work with other organisations"
 COMMANDS = [join, member, catalogue, credential]
 REMEDIES = {
+    "other-network": "a folder is in one network, so run `join request` with a new folder under "
+    "a new name, and import your data there",
     "list-members": "see `trustveil member list`",
     "other-name": "ask for a request under another name, or use `trustveil member renew {}`",
     "renew-member": "the admin runs `trustveil member renew {}`",

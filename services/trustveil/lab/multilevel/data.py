@@ -56,7 +56,7 @@ def choose(table: pa.Table, source: str, rng: np.random.Generator) -> Data:
         raise InvalidInput(
             f"{source} needs two columns of numbers that vary, are mostly filled and are not dates "
             f"or row numbers, and has {listed(list(columns)) or 'none'}; if a column holds a "
-            "marker such as ?, name it with --missing"
+            "marker such as ?, it must be named as missing"
         )
     values = np.column_stack(list(columns.values()))
     values = values[~np.isnan(values).any(axis=1)]

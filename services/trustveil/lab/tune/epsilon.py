@@ -24,7 +24,7 @@ _DRAWS = 3
 
 
 @dataclass(frozen=True)
-class Budget:
+class EpsilonOutcome:
     epsilon: float
     mae: float
     ndcg: float
@@ -40,7 +40,7 @@ class Budget:
 
 def sweep_epsilon(
     split: Split, epsilons: Sequence[float], rng: np.random.Generator, progress: Progress
-) -> list[Budget]:
+) -> list[EpsilonOutcome]:
     liked = metrics.liked_from(split.scale)
 
     def score(recommender: Recommender) -> tuple[float, float]:
@@ -48,7 +48,7 @@ def sweep_epsilon(
         return metrics.mae(recommender, split), ranked.ndcg
 
     plain = score(baselines.item_mean(split.train, split.scale))
-    budgets: list[Budget] = []
+    budgets: list[EpsilonOutcome] = []
     for epsilon in epsilons:
         progress("trying each epsilon", len(budgets), len(epsilons))
         settings = Settings(model=ModelSettings(epsilon=epsilon))
@@ -59,11 +59,11 @@ def sweep_epsilon(
         # The AUC between two unit Gaussians that are mu apart.
         auc = NormalDist().cdf((mu_squared / 2) ** 0.5)
         lifetime = epsilon_of(mu_squared, settings.model.delta)
-        budgets.append(Budget(epsilon, mae, ndcg, auc, *plain, lifetime, trained))
+        budgets.append(EpsilonOutcome(epsilon, mae, ndcg, auc, *plain, lifetime, trained))
     return budgets
 
 
-def choose_epsilon(budgets: Sequence[Budget], usual: float) -> float:
+def choose_epsilon(budgets: Sequence[EpsilonOutcome], usual: float) -> float:
     """The smallest epsilon that does about as well as the usual one; never a larger one."""
     allowed = [budget for budget in budgets if budget.epsilon <= usual]
     mark = max(allowed, key=lambda budget: budget.epsilon)

@@ -17,7 +17,7 @@ from trustveil.errors import InvalidInput
 from trustveil.lab.audit import Audit, Leakage, audit, leakage
 from trustveil.lab.splits import Split, random_split, sample_users
 from trustveil.lab.trials import GAUSSIAN, UNIFORM, paper_disguise, paper_trust, run_trial
-from trustveil.lab.tune.epsilon import Budget, choose_epsilon, sweep_epsilon
+from trustveil.lab.tune.epsilon import EpsilonOutcome, choose_epsilon, sweep_epsilon
 from trustveil.privacy.disguise import DisguiseSettings
 from trustveil.recommend.rows.trust import TrustSettings
 from trustveil.recommend.settings import Settings
@@ -68,7 +68,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     """One step of the heuristic: what it compared, and what it kept."""
 
     points: list[Point]
@@ -90,11 +90,11 @@ class Tuning:
     sampled_users: int
     least_privacy: float | None
     points: list[Point]
-    steps: list[Step]
+    steps: list[SearchStep]
     finalists: dict[str, Finalist]
     audit: Audit
     """Of the chosen settings."""
-    budgets: list[Budget]
+    budgets: list[EpsilonOutcome]
     epsilon: float
 
 
@@ -208,7 +208,7 @@ class _Search:
             points += self.measure(*trial)
         return points
 
-    def heuristic(self, space: Space, progress: Progress) -> list[Step]:
+    def heuristic(self, space: Space, progress: Progress) -> list[SearchStep]:
         """Section 4.3 of the paper: fix the noise, then the trust settings, then the decoys."""
         stage = "following the paper's heuristic"
         lists = space.paper_lists()
@@ -238,9 +238,9 @@ class _Search:
         consistent = [point for point in third if point.mae <= best.mae * (1 + TOLERANCE)]
         kept = next(point for point in second if point.trust == lists[0])
         return [
-            Step([*first, kept], kept),
-            Step(second, best),
-            Step(third, max(consistent, key=lambda point: point.disguise.fill)),
+            SearchStep([*first, kept], kept),
+            SearchStep(second, best),
+            SearchStep(third, max(consistent, key=lambda point: point.disguise.fill)),
         ]
 
 

@@ -22,7 +22,7 @@ from trustveil.tables.levels import Level
 from trustveil.tables.policy import Policy, Role
 from trustveil.tables.release import Grids, Release, prepare
 from trustveil.tables.risk.attacks import Attacker, Group
-from trustveil.tables.risk.distributions import Histogram
+from trustveil.tables.risk.distributions import ColumnHistogram
 from trustveil.tables.risk.guarantees import guarantee, treatment
 from trustveil.tables.risk.labels import HIDDEN, as_text
 from trustveil.tables.risk.matching import Matcher
@@ -72,7 +72,7 @@ def assess(
     names = [n for n in policy.released if policy.columns[n].role != Role.PSEUDONYM]
     studied = _evenly(names, MOST_COLUMNS, always=policy.named(Role.QUASI))
     histograms = {
-        column: Histogram(
+        column: ColumnHistogram(
             whole(truth.rows, column),
             truth.people,
             policy.columns[column].role == Role.CATEGORY,
@@ -174,7 +174,11 @@ class _Trial:
 
 
 def _released(
-    name: str, copy: pa.Table, policy: Policy, level: Level, histograms: Mapping[str, Histogram]
+    name: str,
+    copy: pa.Table,
+    policy: Policy,
+    level: Level,
+    histograms: Mapping[str, ColumnHistogram],
 ) -> ReleasedColumn:
     role, cells, histogram = policy.columns[name].role, whole(copy, name), histograms.get(name)
     said = treatment(policy, role, level)

@@ -15,7 +15,7 @@ _MOST_BINS = 8
 _FEWEST_PEOPLE = 5
 
 
-class Histogram:
+class ColumnHistogram:
     """Ranges of one width, or the commonest values. Then come the others, and empty."""
 
     def __init__(

@@ -65,5 +65,6 @@ def treatment(policy: Policy, role: Role, level: Level) -> str:
         Role.WEIGHT: "noised" * bool(level.noise),
         Role.CATEGORY: f"{level.replace:.0%} replaced" if level.replace else "",
         Role.PSEUDONYM: "a pseudonym for each recipient",
+        Role.KEEP: "",
     }
-    return said.get(role) or "unchanged"
+    return said.get(role, role.value) or "unchanged"
