@@ -16,7 +16,7 @@ from scipy import sparse
 
 from trustveil.analysis.cells import Labels, NoValidAnswer, identity
 from trustveil.analysis.moments import Moments
-from trustveil.errors import LimitExceeded
+from trustveil.errors import LimitExceeded, listed
 from trustveil.tables.resolution import Doubles
 from trustveil.tables.synthetic.columns import CodedColumn, Groups
 from trustveil.tables.synthetic.facts import Axis, Marginal, SyntheticFacts
@@ -40,7 +40,9 @@ def require_measured(cohorts: Sequence[SyntheticFacts], columns: Sequence[str]) 
             if frozenset([first, second]) not in measured:
                 raise NoValidAnswer(
                     f"{first!r} and {second!r} were never counted together, so their relation in "
-                    "this synthetic copy is the model's guess; a larger epsilon counts more pairs"
+                    f"this synthetic copy is the model's guess. {first!r} was counted with "
+                    f"{listed(cohort.counted_with(first), 30) or 'no other column'}, and the "
+                    "codebook lists every pair. A larger epsilon or fewer columns would give more"
                 )
 
 

@@ -9,9 +9,9 @@ from tests.support.synthetic import PATIENT_COLUMNS, patients, policy_of
 from trustveil.errors import InvalidInput
 from trustveil.tables.synthetic import copies, grid, measuring
 from trustveil.tables.synthetic.budget import Budget
+from trustveil.tables.synthetic.counting import threshold
 from trustveil.tables.synthetic.manifest import synthetic_manifest
 from trustveil.tables.synthetic.steps import load
-from trustveil.tables.synthetic.survey import threshold
 
 pytestmark = pytest.mark.rule("R7", "R10")
 POLICY = policy_of(PATIENT_COLUMNS)

@@ -38,13 +38,16 @@ def _question(ask: Callable[..., "Estimates"]) -> Callable[..., None]:
 
         parent = click.get_current_context().parent
         assert parent is not None
-        estimates = ask(ReleasedCopy.read(parent.params["copy"], manifest), **given)
+        copy = ReleasedCopy.read(parent.params["copy"], manifest)
+        estimates = ask(copy, **given)
         if as_json:
             output.emit_json(asdict(estimates))
         if out or not as_json:
             output.emit(estimates.to_arrow(), out)
         for note in estimates.notes:
             say(f"Note: {note}")
+        if not given["weight"] and any(note.role == "weight" for note in copy.manifest.columns):
+            say("To use the survey weights, name their column with --weight.")
 
     return command
 

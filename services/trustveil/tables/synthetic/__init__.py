@@ -1,6 +1,6 @@
 """Differentially private synthetic copies, whose levels nest.
 
-`measuring` is the only part that reads true rows, and `budget` the only one that draws noise for
-them. All the rest works from the stored noisy counts, and so can cost no privacy. `copies` is the
-way in; docs/explanation/synthetic.md gives the method and the proof.
+Only `measuring` and `counting` read true rows, and each count passes through `budget`. All the rest
+works from the stored noisy counts, and so can cost no privacy. `copies` is the way in, and
+docs/explanation/synthetic.md gives the method.
 """

@@ -46,3 +46,8 @@ class SyntheticFacts:
     left_out: tuple[str, ...]
     """Columns of which the noise let nothing be learned."""
     marginals: tuple[Marginal, ...]
+
+    def counted_with(self, column: str) -> list[str]:
+        """The columns whose relation to this one was measured."""
+        groups = ([axis.column for axis in marginal.axes] for marginal in self.marginals)
+        return sorted({name for names in groups if column in names for name in names} - {column})

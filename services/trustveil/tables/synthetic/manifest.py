@@ -60,6 +60,8 @@ def _note(name: str, policy: Policy, facts: Sequence[SyntheticFacts]) -> ColumnN
         if any(axis.edges for axis in own)
         else "Values that too few people hold are shown as *, or are absent."
     )
+    partners = facts[0].counted_with(name)
+    correction += f" It was counted together with {listed(partners, 30) or 'no other column'}."
     if any(name in cohort.left_out for cohort in facts):
         correction += " It could not be learned for some later people, whose cells are all empty."
     return ColumnNote(name, policy.columns[name].role.value, "synthetic", correction)

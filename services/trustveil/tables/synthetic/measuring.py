@@ -17,8 +17,8 @@ from trustveil.tables.policy import Column
 from trustveil.tables.synthetic import grid, pairs
 from trustveil.tables.synthetic.budget import Budget, deviation, rho_for
 from trustveil.tables.synthetic.columns import CodedColumn
+from trustveil.tables.synthetic.counting import StepCounter, lists_values
 from trustveil.tables.synthetic.steps import Domain, Step
-from trustveil.tables.synthetic.survey import Survey, lists_values
 
 _LEAST_SIGNAL = 35
 """People for each deviation of the noise, below which a column's counts would mislead."""
@@ -55,10 +55,10 @@ class Cohort:
             rows = people
             if cap > 1:
                 rows, variance = _count(self._sizes.clip(max=cap).sum(), cap, budget)
-            survey = Survey(self._capped(cap), max(rows, people), variance, cap, budget)
-            domains = self._domains(survey, earlier.domains if earlier else {})
-            survey.relations(domains)
-            charges, marginals = tuple(budget.charges), tuple(survey.marginals)
+            counter = StepCounter(self._capped(cap), max(rows, people), variance, cap, budget)
+            domains = self._domains(counter, earlier.domains if earlier else {})
+            counter.relations(domains)
+            charges, marginals = tuple(budget.charges), tuple(counter.marginals)
             step = Step(people, charges, cap, rows, variance, domains, marginals)
         self._steps.append(step)
         return step
@@ -86,15 +86,17 @@ class Cohort:
             self._coded[cap] = dict(zip(self._columns, coded, strict=True))
         return self._coded[cap]
 
-    def _domains(self, survey: Survey, earlier: Mapping[str, Domain]) -> dict[str, Domain]:
+    def _domains(self, counter: StepCounter, earlier: Mapping[str, Domain]) -> dict[str, Domain]:
         """Count every column by itself, with more of the budget the more the noise matters."""
-        left, needs = survey.budget.left, {n: _need(c) for n, c in self._columns.items()}
+        left, needs = counter.budget.left, {n: _need(c) for n, c in self._columns.items()}
         total = sum(needs.values())
-        rho = min(max(total * rho_for(survey.cap, survey.rows / _AMPLE_SIGNAL), left / 8), left / 2)
-        if not pairs.affordable(survey.rows / deviation(survey.cap, left - rho), len(needs)):
+        rho = min(
+            max(total * rho_for(counter.cap, counter.rows / _AMPLE_SIGNAL), left / 8), left / 2
+        )
+        if not pairs.affordable(counter.rows / deviation(counter.cap, left - rho), len(needs)):
             rho = left * 0.999
         domains = {
-            name: survey.domain(name, column, earlier.get(name), rho * needs[name] / total)
+            name: counter.domain(name, column, earlier.get(name), rho * needs[name] / total)
             or earlier.get(name)
             for name, column in self._columns.items()
         }

@@ -31,7 +31,7 @@ _ROWS_FOR_SCORES = 50_000
 
 
 @dataclass
-class Survey:
+class StepCounter:
     columns: Mapping[str, CodedColumn]
     rows: int
     """A noisy count."""
