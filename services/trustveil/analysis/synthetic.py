@@ -64,7 +64,10 @@ def correct(
         unused = np.square(own - cells @ gains).sum(axis=0)
         projection = np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), sums)
         unmeasured = np.square(own - cells @ projection).sum(axis=0)
-        shift += (counts - cells.sum(axis=0)) @ gains
+        moved = (counts - cells.sum(axis=0)) @ gains
+        shift += moved
+        # A copy that is this far off between the counted cells may be off inside them too.
+        variance += (_SMOOTHED * moved) ** 2
         variance += (
             noise @ gains**2
             + prior * (unused - unmeasured).clip(min=0)
@@ -72,8 +75,7 @@ def correct(
             + cohort.rows_per_person * np.square(own).sum(axis=0)
             + sum(_lost_tails(table[rows], marginal, own) for marginal in _among(cohort, columns))
         )
-    # A copy that was this far off between the counted cells is likely to be off inside them too.
-    return shift, variance + (_SMOOTHED * shift) ** 2
+    return shift, variance
 
 
 def doubts(table: pa.Table, cohort: SyntheticFacts, moments: Moments) -> Iterator[Doubles]:

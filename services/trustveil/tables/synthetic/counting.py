@@ -25,6 +25,8 @@ from trustveil.tables.synthetic.steps import Domain, Form
 _TEXT = Form("text")
 _FEWEST_HOLDERS = 10
 """However little noise there is, a value is not listed for fewer people than about this."""
+_AMPLE_SIGNAL = 3000
+"""Rows for each deviation of the noise, which is enough to find a column that is mostly empty."""
 _MOST_FOUND = 500
 _MOST_ZOOMS = 4
 _ROWS_FOR_SCORES = 50_000
@@ -46,7 +48,7 @@ class StepCounter:
         """Count one column for at most `rho`. None if the noise hides all its filled cells."""
         form = _TEXT
         if not lists_values(column):
-            form_rho = min(rho / 8, rho_for(self.cap, self.rows / 150))
+            form_rho = min(rho / 8, rho_for(self.cap, self.rows / _AMPLE_SIGNAL))
             found = self._form(name, column, form_rho) or (earlier.form if earlier else None)
             if found is None:
                 return None
@@ -107,7 +109,7 @@ class StepCounter:
             counts, variance = self._record((axis,), self.columns[name].counts(axis), rho)
             return Histogram(edges, counts[1:-1].astype(float), math.sqrt(variance)), counts[0]
 
-        part = min(rho / 3, rho_for(self.cap, self.rows / 500))
+        part = min(rho / 3, rho_for(self.cap, self.rows / _AMPLE_SIGNAL))
         if column.bounds:
             bounds = CodedColumn.of_texts(texts_of(column.bounds)).numbers() * form.ticks
             low, high = math.ceil(round(bounds[0], 3)), math.floor(round(bounds[1], 3))
@@ -119,7 +121,7 @@ class StepCounter:
             return None
         rho -= part
         for _ in range(_MOST_ZOOMS):
-            part = min(rho / 4, rho_for(self.cap, self.rows / 150))
+            part = min(rho / 4, rho_for(self.cap, self.rows / _AMPLE_SIGNAL))
             if (edges := histogram.zoomed(deviation(self.cap, part))) is None:
                 break
             histogram, rho = counted(edges, part)[0].trimmed(faint=0.25), rho - part
