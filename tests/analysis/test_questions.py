@@ -157,7 +157,7 @@ def test_a_pair_that_was_never_counted_is_refused(releases):
     (facts,) = manifest.synthetic
     kept = tuple(m for m in facts.marginals if {a.column for a in m.axes} != {"age", "ill"})
     narrower = ReleasedCopy(copy, replace(manifest, synthetic=(replace(facts, marginals=kept),)))
-    with pytest.raises(NoValidAnswer, match="never counted together.* with 'city', 'income'"):
+    with pytest.raises(NoValidAnswer, match=r"never counted together.* with 'city', 'income'"):
         narrower.logit("ill ~ smoker + age")
 
 
