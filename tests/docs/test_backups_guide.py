@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.manual import steps
 
 
+@pytest.mark.extended
 def test_a_backup_is_restored_without_a_forgotten_user(run):
     *made, restored, checked = steps("docs/guides/backups.md")
     running, stop = restored.rsplit("trustveil", 1)

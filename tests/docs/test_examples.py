@@ -10,12 +10,13 @@ from tests.support.manual import steps
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+@pytest.mark.extended
 def test_the_readme(run, tmp_path):
     rows = (line.rsplit(",", 1)[0] for line in (tmp_path / "ratings.csv").read_text().splitlines())
     (tmp_path / "orders.csv").write_text("\n".join(rows))
     (tmp_path / "items.csv").rename(tmp_path / "products.csv")
     printed = run(steps("README.md"))
-    assert "user-1,10,film-" in printed
+    assert '"user-1",10,"film-' in printed
     assert "['The " in printed
     assert "premium" in printed
     assert (tmp_path / "press.csv").read_text().startswith("age,city,income,diagnosis")

@@ -194,6 +194,7 @@ def test_each_field_spoilt(replay):
     assert unclear_answers(send, cases) == {}
 
 
+@pytest.mark.extended
 def test_each_field_of_a_newer_model_spoilt(recorded):
     """A peer does not even look at a model that is no newer than its own."""
     cluster, label = recorded[0], "ModelService/InstallModel"

@@ -29,6 +29,7 @@ def written(path, text):
 
 
 @pytest.mark.rule("R7")
+@pytest.mark.extended
 def test_a_spreadsheet_goes_to_three_recipients(cluster, seed, tmp_path):
     name, source, policy = f"t{seed}", tmp_path / "patients.xlsx", tmp_path / "policy.toml"
     write_table(people(seed, 2000).drop_columns("row"), source)

@@ -152,10 +152,13 @@ def test_a_partial_extract_is_refused_until_the_loss_is_allowed(owner, fetched):
     assert owner.refresh(FIRST[:100], allow_loss=True).removed == 300
 
 
-def test_an_extract_with_new_keys_for_old_rows_is_refused(owner, fetched):
-    renamed = FIRST[:50].set_column(0, "id", pa.array([f"new-{row}" for row in range(50)]))
-    with pytest.raises(Conflict, match="nearly all of these rows"):
-        owner.refresh(pa.concat_tables([renamed, FIRST[50:]]))
+def test_old_rows_under_new_keys_get_no_second_draw(owner, fetched):
+    renamed = FIRST.set_column(0, "id", pa.array([f"new-{row}" for row in range(len(FIRST))]))
+    with pytest.raises(Conflict):
+        owner.refresh(renamed)
+    report = owner.refresh(pa.concat_tables([renamed[:3], FIRST[3:]]))
+    assert (report.added, report.changed, report.waiting) == (0, 3, 0)
+    assert by_row(owner.read("ann")).items() <= fetched["ann"].items()
 
 
 def test_a_key_that_is_unknown_or_ambiguous_erases_nobody(owner):

@@ -16,7 +16,7 @@ from trustveil.formats.catalogue import Items
 from trustveil.lab.runs import neighbours, trust
 from trustveil.lab.runs.network import SimulatedNetwork
 from trustveil.peer.store import open_database
-from trustveil.recommend.answers import Profiles
+from trustveil.recommend.answers import Profiles, RankingRequest
 from trustveil.recommend.settings import Settings
 
 ENGINES = ("trust", "neighbours")
@@ -80,7 +80,7 @@ def assert_lab_agrees(cluster, settings):
         close = np.abs(served["prediction"].to_numpy() - expected.values) < 0.03
         close &= served["support"].to_numpy() == expected.support
         best = {row["user"]: row["score"] for row in client.recommend_all(1, engine)}
-        scores = lab.recommend(everyone, 1).scores[:, 0]
+        scores = lab.recommend(RankingRequest(everyone, 1)).scores[:, 0]
         alike = np.isclose([best[user] for user in users], scores, rtol=0.01)
         differing = ~(close.reshape(len(users), -1).all(axis=1) & alike)
         assert differing.sum() <= 1, engine
@@ -90,7 +90,7 @@ def test_the_lab_gives_the_same_answers_from_the_same_rows(network):
     assert_lab_agrees(network, SHORT)
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_lab_agrees_on_the_papers_formulas_too(start_cluster):
     settings = {"preset": "paper", "trust": {"trustees": 3, "t": 10}, "neighbours": {"nearest": 15}}
     cluster = start_cluster(*generate_ratings(90, 50), share="rows", settings=settings)
@@ -155,18 +155,19 @@ def test_a_forgotten_user_leaves_every_trust_list_even_on_a_peer_that_was_down(n
 def test_a_user_who_shares_nothing_still_gets_their_own_recommendations(network, engine):
     client, tastes = network.client, {}
     for name, items in (
-        ("early", network.ratings.items[:25]),
-        ("late", network.ratings.items[25:50]),
+        (f"early-{engine}", network.ratings.items[:25]),
+        (f"late-{engine}", network.ratings.items[25:50]),
     ):
         client.sharing.choose(name, "none", peer="peer-1")
         client.import_ratings([(name, item, 1 + n % 5) for n, item in enumerate(items)])
         tastes[name] = {best.item: best.score for best in client.recommend(name, 60, engine)}
         assert not len(client.sharing.disclosed(name))
-    (answer,) = client.predict([("early", network.ratings.items[55])], engine)
+    (answer,) = client.predict([(f"early-{engine}", network.ratings.items[55])], engine)
     assert answer["support"] > 0
     unrated = network.ratings.items[50:]
     # Popularity alone would give both the same scores, up to a factor.
-    factors = np.array([tastes["early"][item] / tastes["late"][item] for item in unrated])
+    early, late = tastes.values()
+    factors = np.array([early[item] / late[item] for item in unrated])
     assert np.ptp(factors) > 1e-3 * abs(factors[0])
     for name in tastes:
         client.forget(name)
@@ -260,6 +261,6 @@ def test_single_user_peers_are_grouped_by_trust_and_ask_the_group_they_trust(sta
 def test_a_network_that_shares_no_rows_says_so(start_cluster):
     cluster = start_cluster(*generate_ratings(30, 20), peers=1)
     for engine in ENGINES:
-        assert "share grant" in cluster.client.train(engine).provenance.notes[0]
-        with pytest.raises(NotReady, match="share grant"):
+        assert "shares no rows" in cluster.client.train(engine).provenance.notes[0]
+        with pytest.raises(NotReady, match="shares no rows"):
             cluster.client.recommend(cluster.ratings.users[0], engine=engine)

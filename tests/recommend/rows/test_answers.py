@@ -52,11 +52,12 @@ def test_the_size_of_blocks_changes_no_answer(engine, monkeypatch):
     train = ratings.rows()
     recommender, everyone = fitted(engine, train, ratings.scale), Profiles(np.arange(90), train)
     pairs = np.random.default_rng(0).integers(90, size=300), np.arange(300) % train.item_count
-    whole = recommender.predict(everyone, *pairs), recommender.recommend(everyone, 5)
+    request = RankingRequest(everyone, 5)
+    whole = recommender.predict(everyone, *pairs), recommender.recommend(request)
     monkeypatch.setattr(row_recommender, "BLOCK_USERS", 7)
     monkeypatch.setattr(row_recommender, "_RANKED_CELLS", 100)
     assert recommender.predict(everyone, *pairs).values == pytest.approx(whole[0].values, abs=1e-4)
-    assert recommender.recommend(everyone, 5).scores == pytest.approx(whole[1].scores, abs=1e-4)
+    assert recommender.recommend(request).scores == pytest.approx(whole[1].scores, abs=1e-4)
 
 
 @engines
@@ -64,8 +65,9 @@ def test_a_request_for_reasons_is_told_that_there_are_none(engine):
     ratings, _ = generate_ratings(40, 20)
     train = ratings.rows()
     recommender, everyone = fitted(engine, train, ratings.scale), Profiles(np.arange(40), train)
-    assert "only the model engine" in recommender.recommend(everyone, 3, 2).provenance.notes[0]
-    assert not recommender.recommend(everyone, 3).provenance.notes
+    (note,) = recommender.recommend(RankingRequest(everyone, 3, reasons=2)).provenance.notes
+    assert "only the model engine" in note
+    assert not recommender.recommend(RankingRequest(everyone, 3)).provenance.notes
 
 
 @engines
@@ -76,9 +78,9 @@ def test_a_finished_run_frees_its_rows_without_the_cycle_collector(engine):
     try:
         recommender = fitted(engine, train, ratings.scale)
         recommender.recommend(RankingRequest(Profiles(np.arange(40), train), 3))
-        network = weakref.ref(recommender.network)
-        del recommender
-        assert network() is None
+        rows = weakref.ref(train)
+        del recommender, train
+        assert rows() is None
     finally:
         gc.enable()
 
@@ -94,7 +96,7 @@ def ndcg(recommender, split):
 @engines
 @pytest.mark.parametrize(
     ("preset", "highest_mae", "lowest_gain"),
-    [("standard", 0.765, 1.6), pytest.param("paper", 0.775, 1.75, marks=pytest.mark.slow)],
+    [("standard", 0.765, 1.6), pytest.param("paper", 0.775, 1.75, marks=pytest.mark.extended)],
 )
 def test_accuracy_on_movielens_100k(data_dir, engine, preset, highest_mae, lowest_gain):
     errors, gains = [], []
@@ -107,7 +109,7 @@ def test_accuracy_on_movielens_100k(data_dir, engine, preset, highest_mae, lowes
     assert np.mean(gains) > lowest_gain
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 @engines
 @pytest.mark.parametrize(
     "file", ["filmtrust/ratings.txt", "movietweetings/ratings.dat", "ml-latest-small/ratings.csv"]

@@ -24,7 +24,7 @@ from trustveil.recommend.rows.recommender import Opinions
 def source_of(rows, grouping, **settings):
     network = SimulatedNetwork(rows, Scale(1, 5), rows, np.zeros(len(rows), int))
     rng = np.random.default_rng(0)
-    return lab.recommender(network, grouping, NeighboursSettings(**settings), rng).neighbour_source
+    return lab.SimulatedGroups(network, grouping, NeighboursSettings(**settings), rng)
 
 
 def test_similarity_worked_example():
