@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
-from tests.faults.damage import reordered, spoilt
 from tests.faults.rpcs import METHODS, call, dial, logged_errors, member_identity
+from tests.faults.spoilt_messages import reordered, spoilt
 from tests.support.clusters import Cluster, eventually
 from tests.support.taps import Tap
 from trustveil.client import home

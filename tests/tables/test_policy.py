@@ -16,7 +16,7 @@ from trustveil.errors import InvalidInput
 from trustveil.tables.cells import admitted
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
-from trustveil.tables.policy import Column, Policy, Role
+from trustveil.tables.policy import Column, ColumnRole, Policy
 from trustveil.tables.release import prepare
 
 
@@ -145,7 +145,9 @@ def test_a_synthetic_level_covers_only_smaller_budgets_and_shows_no_kept_or_limi
     assert policy.shown(one) == ["city", "income", "weight", "diagnosis"]
 
 
-_WORDS = st.sampled_from([*ROLES, *LEVELS, *Role, "prefix", "year", "2020-01-01", "linear", ""])
+_WORDS = st.sampled_from(
+    [*ROLES, *LEVELS, *ColumnRole, "prefix", "year", "2020-01-01", "linear", ""]
+)
 _VALUES = st.recursive(
     _WORDS | st.booleans() | st.integers(-1, 60) | st.integers() | st.floats() | st.dates(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=2),
@@ -210,7 +212,7 @@ def test_the_reference_page_has_a_valid_example_and_names_every_key():
     page = (ROOT / "docs/reference/policy.md").read_text()
     policy = Policy.parse(tomllib.loads(page.split("```")[1].removeprefix("toml")), "the page")
     assert policy.complete_levels()["partner"].l == 2
-    keys = {*Policy.model_fields, *Column.model_fields, *Level.model_fields, *Role}
+    keys = {*Policy.model_fields, *Column.model_fields, *Level.model_fields, *ColumnRole}
     assert [
         key for key in keys - {"role", "columns"} if not re.search(rf"`\[?{key}]?`", page)
     ] == []

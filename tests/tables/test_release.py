@@ -22,7 +22,7 @@ from tests.support.tables import (
 from trustveil.tables.findings import batch_notes
 from trustveil.tables.levels import Level
 from trustveil.tables.mechanisms import MECHANISMS, Mechanism
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 from trustveil.wire import table_streams
 
 SEEDS = range(8)
@@ -170,7 +170,7 @@ def test_a_role_s_mechanism_is_all_that_a_release_needs_to_know_of_it(monkeypatc
             shifted = pa.array(batch.truth["row"].to_numpy() + batch.draws["shift", 1])
             return lambda rows: {"row": shifted[rows]}
 
-    monkeypatch.setitem(MECHANISMS, Role.KEEP, Shifted)
+    monkeypatch.setitem(MECHANISMS, ColumnRole.KEEP, Shifted)
     release = appended(release_of(people(0)), people(1), rng)
     copy = release.copy(Level(), rng)
     assert (matrix(copy, ["row"]) > matrix(release.truth(), ["row"])).all()

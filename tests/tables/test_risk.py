@@ -12,7 +12,7 @@ from tests.support.files import EXPORTS
 from tests.support.risks import assessed, assessed_as_drafted
 from trustveil.tables.policy import Policy
 from trustveil.tables.risk import assessment
-from trustveil.tables.risk.distributions import Histogram
+from trustveil.tables.risk.distributions import ColumnHistogram
 from trustveil.tables.risk.labels import OrderedValues
 from trustveil.tables.risk.results import AttackResult, Share, TableReport
 
@@ -158,9 +158,9 @@ def test_what_a_label_covers(values, hierarchy, label, covered):
 @pytest.mark.rule("R10")
 def test_pictures_name_no_rare_value_and_no_extreme():
     people = np.append(np.arange(90), [90] * 10)
-    bins = Histogram(pa.array(["flu"] * 90 + ["kuru"] * 10), people, True).bins
+    bins = ColumnHistogram(pa.array(["flu"] * 90 + ["kuru"] * 10), people, True).bins
     assert bins == ("flu", "(others)", "(empty)")
-    salaries = Histogram(pa.array([*range(1000, 1099), 5_000_000]), np.arange(100), False)
+    salaries = ColumnHistogram(pa.array([*range(1000, 1099), 5_000_000]), np.arange(100), False)
     assert salaries.bins[-3] == "1,080 and over"
 
 

@@ -17,7 +17,7 @@ from trustveil.formats.summary import ReadSummary
 from trustveil.formats.tables import read_hierarchy, read_table
 from trustveil.formats.text import read_toml
 from trustveil.tables.cells import Cells, distinct, settled, whole
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 
 
 class _FileSection(Validated):
@@ -71,7 +71,7 @@ def load_rows(
         raise InvalidInput("the table has no rows")
 
     def packed(name: str) -> Any:
-        repetitive = policy.columns[name].role in (Role.QUASI, Role.CATEGORY)
+        repetitive = policy.columns[name].role in (ColumnRole.QUASI, ColumnRole.CATEGORY)
         column = table[name]
         return column.dictionary_encode() if repetitive and column.type == pa.string() else column
 
@@ -100,11 +100,13 @@ def _read(
         date_formats={n: c.date_format for n, c in policy.columns.items() if c.date_format},
         censored=[name for name, column in policy.columns.items() if column.censored],
         # One person's cell must not decide how everyone else's is read, which epsilon forbids.
-        of_one_type=policy.named(Role.QUASI) if is_synthesised else (),
+        of_one_type=policy.named(ColumnRole.QUASI) if is_synthesised else (),
     )
     if path.suffix.lower() == ".parquet":
         return table
-    as_written = {*policy.named(Role.CATEGORY), *policy.named(Role.KEEP)} - {*(text_columns or ())}
+    as_written = {*policy.named(ColumnRole.CATEGORY), *policy.named(ColumnRole.KEEP)} - {
+        *(text_columns or ())
+    }
     for at, ruled in enumerate(_policy_names(table.column_names, policy)):
         if ruled in as_written and (field := table.field(at)).type == pa.string():
             cells = settled(whole(table, field.name))

@@ -27,7 +27,7 @@ from trustveil.tables.editions import RowKeys, without_identifiers
 from trustveil.tables.findings import table_notes, upload_notes
 from trustveil.tables.hashing import HashedRows, Hashes
 from trustveil.tables.overlap import Upload
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.release import Grids, prepare
 from trustveil.tables.summaries import EditionReport, TableSummary
 from trustveil.transport.concurrency import in_background
@@ -353,7 +353,7 @@ def _refuse_great_loss(name: str, dropped: int, present: int) -> None:
 
 def _repeat_notes(view: TableView) -> list[str]:
     policy, released = view.table.policy, sum(each.released for each in view.contents.batches)
-    if not (policy.person and policy.named(Role.NUMERIC) and released > 1):
+    if not (policy.person and policy.named(ColumnRole.NUMERIC) and released > 1):
         return []
     return [
         "A number that a person repeats has the same noise in every batch, which links their rows. "

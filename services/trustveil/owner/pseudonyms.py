@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from trustveil.errors import listed
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 
 _BLOCK = 16
 
@@ -22,7 +22,7 @@ def with_pseudonyms(
 ) -> Iterator[pa.RecordBatch]:
     """A copy with the recipient's own pseudonyms in place of the stored hashes."""
     for piece in pieces:
-        for name in set(policy.named(Role.PSEUDONYM)).intersection(piece.schema.names):
+        for name in set(policy.named(ColumnRole.PSEUDONYM)).intersection(piece.schema.names):
             texts = _pseudonyms(piece[name], secret, recipient)
             piece = piece.set_column(piece.schema.get_field_index(name), name, texts)
         yield piece
@@ -31,7 +31,7 @@ def with_pseudonyms(
 def linking_notes(policy: Policy, level: Level | None = None) -> list[str]:
     """What pseudonyms cost, if the table has any, or if this level shows any."""
     shown = policy.shown(level) if level else policy.released
-    if not (names := [name for name in policy.named(Role.PSEUDONYM) if name in shown]):
+    if not (names := [name for name in policy.named(ColumnRole.PSEUDONYM) if name in shown]):
         return []
     return [
         f"The pseudonyms in {listed(names)} link a person's rows, here and in every table that the "

@@ -17,7 +17,7 @@ from trustveil.tables.hashing import HashedRows
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
 from trustveil.tables.manifest_fields import Manifest
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 from trustveil.tables.release import Release
 
 _GROUPS = EDITION_PREFIX + "groups"
@@ -112,7 +112,9 @@ class RealCopies:
         classes = release.classes(batch, level)
         if classes is None or (level.k, level.l, level.t) == (1, 1, 1):
             classes = finest
-        quasi_cells = HashedRows(batch.truth, policy, b"").content_of(policy.named(Role.QUASI))
+        quasi_cells = HashedRows(batch.truth, policy, b"").content_of(
+            policy.named(ColumnRole.QUASI)
+        )
         kinds = [name for name in stored.parts if name[0].startswith(_GROUPS)]
         others = [stored.parts[name] for name in kinds] if stored.absent else []
 

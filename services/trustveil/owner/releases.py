@@ -8,8 +8,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from trustveil.errors import InvalidInput, NotFound, Refused, listed
-from trustveil.network.roster import Role as MemberRole
-from trustveil.network.roster import check_name
+from trustveil.network.roster import Role, check_name
 from trustveil.owner.ledger import LedgerContext
 from trustveil.owner.next_edition import Change, NextEdition
 from trustveil.owner.parts import TableChanged
@@ -196,7 +195,7 @@ class ReleaseService:
         roster = self._node.roster
         if may_be_new and name not in roster.by_name and name not in roster.revoked:
             check_name(name)
-        elif (member := roster.member(name)).role != MemberRole.RECIPIENT:
+        elif (member := roster.member(name)).role != Role.RECIPIENT:
             raise InvalidInput(f"{member.name} is a {member.role}, not a recipient")
 
     @contextmanager

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.tables.hashing import HashedRows, Hashes, mix
-from trustveil.tables.policy import FEWEST_PEOPLE, Policy, Role
+from trustveil.tables.policy import FEWEST_PEOPLE, ColumnRole, Policy
 
 CellsOf: TypeAlias = Callable[[Ints], Hashes]
 """The hashes of some rows' cells, as rows x columns."""
@@ -100,7 +100,7 @@ class KeyedRows:
         """A batch's rows again, of which another batch can be made."""
         columns = dict(zip(truth.column_names, decoded(truth).columns, strict=True))
         hashes = {policy.key: keys.key, policy.person: keys.person}
-        for name in policy.named(Role.IDENTIFIER):
+        for name in policy.named(ColumnRole.IDENTIFIER):
             columns[name] = _hash_column(hashes.get(name), len(keys))
         return cls(pa.table(columns), keys)
 
@@ -121,9 +121,9 @@ def without_identifiers(rows: HashedRows) -> pa.Table:
     """The key, the person and the pseudonyms as hashes, and other identifiers as empty cells."""
     policy = rows.policy
     columns: dict[str, Any] = {name: rows.table[name] for name in rows.table.column_names}
-    for name in policy.named(Role.IDENTIFIER):
+    for name in policy.named(ColumnRole.IDENTIFIER):
         columns[name] = _hash_column(None, len(rows))
-    for name in filter(None, (policy.key, policy.person, *policy.named(Role.PSEUDONYM))):
+    for name in filter(None, (policy.key, policy.person, *policy.named(ColumnRole.PSEUDONYM))):
         columns[name] = _hash_column(rows.identifiers[name], len(rows))
     return pa.table(columns)
 

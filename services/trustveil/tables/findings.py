@@ -15,7 +15,7 @@ from trustveil.tables.batch import Batch
 from trustveil.tables.cells import Cells, distinct, whole
 from trustveil.tables.levels import Level
 from trustveil.tables.people import person_column
-from trustveil.tables.policy import PREFIX, Policy, Role
+from trustveil.tables.policy import PREFIX, ColumnRole, Policy
 from trustveil.tables.records import LevelFigures
 from trustveil.tables.release import Release
 
@@ -56,7 +56,7 @@ def level_notes(release: Release, name: str, level: Level) -> list[str]:
 
 def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
     """What only the `admitted` rows show, since identifiers are not stored."""
-    identifiers, quasi = map(policy.named, (Role.IDENTIFIER, Role.QUASI))
+    identifiers, quasi = map(policy.named, (ColumnRole.IDENTIFIER, ColumnRole.QUASI))
     if policy.person is None and (name := person_column(rows, identifiers, quasi)):
         yield (
             f"Values of {name!r} have several rows, and k counts rows, so a class may be one "

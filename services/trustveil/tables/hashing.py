@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from trustveil.arrays.rows import Ints
 from trustveil.tables.cells import Cells, value_type, whole
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 
 Hashes: TypeAlias = NDArray[np.uint64]
 _ROWS_AT_ONCE = 2**15
@@ -41,7 +41,7 @@ class HashedRows:
         return {
             name: _hasher(whole(self.table, name), self.secret, as_text=True)(slice(None))
             for name in self.table.column_names
-            if self.policy.columns[name].role in (Role.IDENTIFIER, Role.PSEUDONYM)
+            if self.policy.columns[name].role in (ColumnRole.IDENTIFIER, ColumnRole.PSEUDONYM)
         }
 
     @cached_property

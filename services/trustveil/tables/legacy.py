@@ -36,7 +36,7 @@ from trustveil.tables.mechanisms.category import CategoryDomain, CategoryReplace
 from trustveil.tables.mechanisms.numeric import NumericNoise
 from trustveil.tables.mechanisms.quasi import Generalisation
 from trustveil.tables.numeric import NumericModel, quantiles_of
-from trustveil.tables.policy import FEWEST_PEOPLE, Policy, Role
+from trustveil.tables.policy import FEWEST_PEOPLE, ColumnRole, Policy
 
 CURRENT_FORMAT = 2
 _TELLING = 0.2
@@ -51,8 +51,12 @@ def is_old(batch: Batch) -> bool:
 
 def mechanisms(
     policy: Policy, first: Batch, old_levels: Collection[Level]
-) -> dict[Role, Mechanism]:
-    kinds = MECHANISMS | {Role.QUASI: _Quasi, Role.NUMERIC: _Numeric, Role.CATEGORY: _Category}
+) -> dict[ColumnRole, Mechanism]:
+    kinds = MECHANISMS | {
+        ColumnRole.QUASI: _Quasi,
+        ColumnRole.NUMERIC: _Numeric,
+        ColumnRole.CATEGORY: _Category,
+    }
     made = {r: kind(policy, policy.named(r), first) for r, kind in kinds.items() if policy.named(r)}
     for mechanism in made.values():
         if isinstance(mechanism, _Upgraded):
@@ -61,7 +65,7 @@ def mechanisms(
 
 
 def refuse_leaks(
-    name: str, level: Level, made: Mapping[Role, Mechanism], batches: Sequence[Batch]
+    name: str, level: Level, made: Mapping[ColumnRole, Mechanism], batches: Sequence[Batch]
 ) -> None:
     old = [batch for batch in batches if is_old(batch)]
     upgraded = [mechanism for mechanism in made.values() if isinstance(mechanism, _Upgraded)]

@@ -22,7 +22,7 @@ from trustveil.arrays.lookup import among
 from trustveil.arrays.rows import Bools
 from trustveil.errors import listed
 from trustveil.tables.hashing import HashedRows, Hashes, hash_texts, mix
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 
 Fingerprints: TypeAlias = Mapping[str, Hashes]
 """Sorted hashes under each of `_KINDS`, and under the quoted names of identifier columns."""
@@ -103,7 +103,9 @@ class Upload:
 
         for name, hashes in columns.items():
             filled = max(float(np.count_nonzero(hashes)), len(hashes) / 10)
-            declared = name in (policy.person, policy.key) or name in policy.named(Role.PSEUDONYM)
+            declared = name in (policy.person, policy.key) or name in policy.named(
+                ColumnRole.PSEUDONYM
+            )
             consider([name], hashes, 0 if declared else _NEARLY_ALL * filled)
         if len(columns) > 1 or (columns and not found):
             names = [name for name in policy.columns if name in columns]

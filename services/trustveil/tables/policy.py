@@ -26,7 +26,7 @@ Period: TypeAlias = Literal["day", "month", "quarter", "year"]
 LevelName = Annotated[str, StringConstraints(min_length=1, max_length=100)]
 
 
-class Role(StrEnum):
+class ColumnRole(StrEnum):
     IDENTIFIER = "identifier"
     QUASI = "quasi"
     NUMERIC = "numeric"
@@ -55,27 +55,29 @@ class _Rules:
 
 
 _RULES = {
-    Role.IDENTIFIER: _Rules(),
-    Role.QUASI: _Rules(
+    ColumnRole.IDENTIFIER: _Rules(),
+    ColumnRole.QUASI: _Rules(
         reads="found",
         options=("hierarchy", "bands", "bounds", "values", "censored"),
         needs=("k",),
         synthesised=True,
     ),
-    Role.NUMERIC: _Rules(
+    ColumnRole.NUMERIC: _Rules(
         reads="number", options=("bounds", "censored"), needs=("noise",), synthesised=True
     ),
-    Role.CATEGORY: _Rules(
+    ColumnRole.CATEGORY: _Rules(
         options=("values", "sensitive"), needs=("replace",), heeds=("k", "l", "t"), synthesised=True
     ),
-    Role.WEIGHT: _Rules(reads="number", options=("bounds",), needs=("noise",), synthesised=True),
-    Role.PSEUDONYM: _Rules(),
-    Role.KEEP: _Rules(),
+    ColumnRole.WEIGHT: _Rules(
+        reads="number", options=("bounds",), needs=("noise",), synthesised=True
+    ),
+    ColumnRole.PSEUDONYM: _Rules(),
+    ColumnRole.KEEP: _Rules(),
 }
 
 
 class Column(Validated):
-    role: Role
+    role: ColumnRole
     hierarchy: str | None = Field(
         default=None, min_length=1, description='An ARX hierarchy file, or "prefix".'
     )
@@ -135,7 +137,11 @@ class Policy(Validated):
         if not self.released:
             raise ValueError("every column is an identifier, so there is nothing to release")
         for word, name in (("person", self.person), ("key", self.key)):
-            if name not in (None, *self.named(Role.IDENTIFIER), *self.named(Role.PSEUDONYM)):
+            if name not in (
+                None,
+                *self.named(ColumnRole.IDENTIFIER),
+                *self.named(ColumnRole.PSEUDONYM),
+            ):
                 raise ValueError(
                     f"the {word} column {name!r} must be in [columns] as an identifier or a "
                     "pseudonym: released as it is, it would tell whose each row is"
@@ -143,13 +149,13 @@ class Policy(Validated):
         if unknown := [name for name in self.withhold if name not in self.columns]:
             raise ValueError(f"[withhold] names {listed(unknown)}, which is not in [columns]")
         grouped = {name for group in self.together for name in group}
-        if unknown := sorted(grouped.difference(self.named(Role.CATEGORY))):
+        if unknown := sorted(grouped.difference(self.named(ColumnRole.CATEGORY))):
             raise ValueError(f"`together` names {listed(unknown)}, which is not a category column")
         return self
 
     @model_validator(mode="after")
     def _can_rotate(self) -> Self:
-        numeric = self.named(Role.NUMERIC)
+        numeric = self.named(ColumnRole.NUMERIC)
         if self.rotate and (self.scale != "linear" or len(numeric) < 2):
             raise ValueError('`rotate` needs `scale = "linear"` and two numeric columns')
         if self.rotate and (limited := [name for name in numeric if self.columns[name].levels]):
@@ -169,12 +175,14 @@ class Policy(Validated):
             raise ValueError(str(error)) from None
         return self
 
-    def named(self, role: Role) -> list[str]:
+    def named(self, role: ColumnRole) -> list[str]:
         return [name for name, column in self.columns.items() if column.role == role]
 
     @property
     def released(self) -> list[str]:
-        return [name for name, column in self.columns.items() if column.role != Role.IDENTIFIER]
+        return [
+            name for name, column in self.columns.items() if column.role != ColumnRole.IDENTIFIER
+        ]
 
     @property
     def sensitive(self) -> list[str]:
@@ -225,7 +233,7 @@ class Policy(Validated):
                     f"{name} gives no `{key}`, which is needed for {listed(needing)}"
                 )
         level = Level.model_validate({key: given[key] for key in settings if key in given})
-        if "k" in level.given and not self.named(Role.QUASI):
+        if "k" in level.given and not self.named(ColumnRole.QUASI):
             # Here k only hides rare values, so one that is too low for its place is raised.
             rest = Level.model_validate({key: v for key, v in level.given.items() if key != "k"})
             level = level.model_copy(update={"k": max(level.k, inherited(rest, ["k"], others).k)})

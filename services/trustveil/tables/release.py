@@ -30,7 +30,7 @@ from trustveil.tables.mechanisms import MECHANISMS
 from trustveil.tables.mechanisms.base import Draw, Grids, Mechanism, Preparation, Reader
 from trustveil.tables.mechanisms.numeric import NumericNoise
 from trustveil.tables.mechanisms.quasi import Generalisation
-from trustveil.tables.policy import FEWEST_PEOPLE, Policy, Role
+from trustveil.tables.policy import FEWEST_PEOPLE, ColumnRole, Policy
 from trustveil.tables.repeats import KEY_BYTES, person_ids
 
 __all__ = ["Grids", "Release", "prepare"]
@@ -46,14 +46,14 @@ class Release:
     """Of a table that version 0.1.0 added: the levels that it released, whose copies are fixed."""
 
     @cached_property
-    def mechanisms(self) -> dict[Role, Mechanism]:
+    def mechanisms(self) -> dict[ColumnRole, Mechanism]:
         if legacy.is_old(self.batches[0]):
             return legacy.mechanisms(self.policy, self.batches[0], self.old_levels)
         return _mechanisms(self.policy, self.batches[0])
 
     @property
     def generalisation(self) -> Generalisation | None:
-        return cast(Generalisation | None, self.mechanisms.get(Role.QUASI))
+        return cast(Generalisation | None, self.mechanisms.get(ColumnRole.QUASI))
 
     @property
     def grids(self) -> Grids:
@@ -208,13 +208,13 @@ class Release:
         for read in readers:
             cells |= read(rows)
         if rotate and self.policy.rotate:
-            cells |= cast(NumericNoise, self.mechanisms[Role.NUMERIC]).rotated(cells)
+            cells |= cast(NumericNoise, self.mechanisms[ColumnRole.NUMERIC]).rotated(cells)
         return pa.record_batch({name: cells[name] for name in names})
 
     def _why_impossible(self, level: Level) -> str:
         first, policy = self.batches[0], self.policy
         if level.k > first.headcount:
-            sharing = policy.named(Role.QUASI) or policy.settings.get("k", [])
+            sharing = policy.named(ColumnRole.QUASI) or policy.settings.get("k", [])
             return (
                 f"k = {level.k}, which is impossible: the table has {first.headcount:,} "
                 f"{'people' if policy.person else 'rows'} to share the cells of "
@@ -245,7 +245,7 @@ def prepare(
     return release
 
 
-def _mechanisms(policy: Policy, first: Batch) -> dict[Role, Mechanism]:
+def _mechanisms(policy: Policy, first: Batch) -> dict[ColumnRole, Mechanism]:
     named = ((role, kind, policy.named(role)) for role, kind in MECHANISMS.items())
     return {role: kind(policy, names, first) for role, kind, names in named if names}
 

@@ -191,7 +191,7 @@ def test_a_second_trainer_stands_back_so_that_users_pay_for_one_training(start_c
 @pytest.mark.extended
 def test_pair_counts_go_on_learning_from_events_once_enough_members_grant_them(start_cluster):
     events, items = generate_events(900, 60)
-    early = events.item_index % 2 == 0
+    early = np.arange(len(events)) % 2 == 0
     cluster = start_cluster(events.take(early), items)
     client = cluster.client
     cluster.cli("share", "grant", "--pairs", "--on", "peer-1")
@@ -205,7 +205,7 @@ def test_pair_counts_go_on_learning_from_events_once_enough_members_grant_them(s
         client.train()
     client.import_events(events.take(~early))
     assert "peers" not in network_figures(client.train())
-    assert client.budget("user-1").pair_events >= first > 0
+    assert client.budget("user-1").pair_events > first > 0
     assert client.budget("user-1").epsilon_spent == 8
     kept = client.models.versions("peer-2")
     assert [(each.kind, each.in_use) for each in kept] == [

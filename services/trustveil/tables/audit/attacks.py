@@ -13,7 +13,7 @@ from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.numbers import Numbers, doubles, reconstruct, standardised
 from trustveil.tables.audit.results import ColumnFigures
 from trustveil.tables.cells import Cells, whole
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 
 MOST_COLUMNS = 30
 _BINS = 32
@@ -30,14 +30,18 @@ class View:
 
 
 class Attacks:
-    def __init__(self, truth: pa.Table, named: Mapping[Role, list[str]], folds: Folds) -> None:
+    def __init__(
+        self, truth: pa.Table, named: Mapping[ColumnRole, list[str]], folds: Folds
+    ) -> None:
         self._folds = folds
-        tails = _tails(self._sample(truth, named[Role.NUMERIC]))
+        tails = _tails(self._sample(truth, named[ColumnRole.NUMERIC]))
         self.varying = list(tails)
         """The numeric columns with something to hide."""
         self.numeric = _spread(tails)
-        self.categories = {name: Category.of(whole(truth, name)) for name in named[Role.CATEGORY]}
-        others = [*named[Role.KEEP], *named[Role.QUASI], *named[Role.CATEGORY]]
+        self.categories = {
+            name: Category.of(whole(truth, name)) for name in named[ColumnRole.CATEGORY]
+        }
+        others = [*named[ColumnRole.KEEP], *named[ColumnRole.QUASI], *named[ColumnRole.CATEGORY]]
         self._context = others[:MOST_COLUMNS] if self.numeric else []
         self.unread = others[MOST_COLUMNS:] if self.numeric else []
         """The columns that the informed attacker passes over."""

@@ -15,7 +15,7 @@ from trustveil.tables.audit.classes import class_sizes, classes_of, coded, joine
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.results import POOLED, AuditRow, ColumnFigures, TableAudit
 from trustveil.tables.cells import whole
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 
 Figure: TypeAlias = Literal["linear_error", "aware_error", "informed_error", "guessed"]
 _MOST_ROWS = 20_000
@@ -42,7 +42,7 @@ def audit_copies(
     progress: Progress = no_progress,
 ) -> TableAudit:
     """`copies` go from the most trusted to the least; `independent(i)` draws copy i afresh."""
-    named = {role: [name for name in roles if roles[name] == role] for role in Role}
+    named = {role: [name for name in roles if roles[name] == role] for role in ColumnRole}
     persons = None if people is None else coded(whole(pa.table({"": people}), ""))
     copies = [replace(copy, table=_with_all_columns(copy.table, truth)) for copy in copies]
     folds = Folds.sample(len(truth), _MOST_ROWS, persons, rng)
@@ -54,9 +54,9 @@ def audit_copies(
             progress("Drawing independent copies", at, len(copies))
             fresh.append(attacks.read(_with_all_columns(independent(at), truth), copy.replace))
     controls = [attacks.run(fresh[at:], False) if fresh else () for at in range(len(copies))]
-    quasi = [classes_of(copy.table, named[Role.QUASI]) for copy in copies]
+    quasi = [classes_of(copy.table, named[ColumnRole.QUASI]) for copy in copies]
     quasi.append(joined(quasi, len(truth)))
-    kept = [classes_of(copy.table, named[Role.KEEP]) for copy in copies]
+    kept = [classes_of(copy.table, named[ColumnRole.KEEP]) for copy in copies]
     rows = []
     for at, classes in enumerate(quasi):
         progress("Attacking the copies", at, len(quasi))
@@ -64,17 +64,17 @@ def audit_copies(
         copy, control = copies[0 if pooled else at], controls[0 if pooled else at]
         found = attacks.run(real if pooled else [real[at]], True)
         own_kept = kept[0 if pooled else at]
-        with_kept = joined([classes, own_kept], len(truth)) if named[Role.KEEP] else None
+        with_kept = joined([classes, own_kept], len(truth)) if named[ColumnRole.KEEP] else None
         rows.append(
             AuditRow(
                 level=POOLED if pooled else copy.name,
                 smallest_class=int(class_sizes(classes, persons).min())
-                if named[Role.QUASI]
+                if named[ColumnRole.QUASI]
                 else None,
                 smallest_class_with_kept=(
                     None if with_kept is None else int(class_sizes(with_kept, persons).min())
                 ),
-                loss=copy.loss if named[Role.QUASI] else None,
+                loss=copy.loss if named[ColumnRole.QUASI] else None,
                 promised_error=copy.noise / (1 + copy.noise) if attacks.numeric else None,
                 linear_error=_mean(found, "linear_error"),
                 aware_error=_mean(found, "aware_error"),
@@ -89,7 +89,7 @@ def audit_copies(
     blind = [float(category.shares.max()) for category in attacks.categories.values()]
     said = (
         *notes.warnings(rows, len(folds.rows)),
-        *notes.coverage(attacks, named[Role.NUMERIC], len(truth), len(folds.rows)),
+        *notes.coverage(attacks, named[ColumnRole.NUMERIC], len(truth), len(folds.rows)),
     )
     return TableAudit(tuple(rows), fmean(blind) if blind else None, said)
 

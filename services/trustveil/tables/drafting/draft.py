@@ -14,7 +14,7 @@ from trustveil.tables.drafting.names import ColumnName
 from trustveil.tables.drafting.roles import Guess, guess
 from trustveil.tables.drafting.values import ColumnValues
 from trustveil.tables.people import person_column
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 
 _REAL_LEVELS = {"trusted": (0.25, 5, 0.1), "partner": (0.5, 10, 0.25)}
 _EPISODES = "record case study"
@@ -40,7 +40,7 @@ class _DraftedColumn:
     guess: Guess
 
     def leave_out(self, reason: str) -> None:
-        self.guess = Guess(Role.IDENTIFIER, reason)
+        self.guess = Guess(ColumnRole.IDENTIFIER, reason)
 
 
 def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, object]) -> str:
@@ -49,8 +49,10 @@ def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, ob
     def drafted(header: str) -> _DraftedColumn:
         name, values = ColumnName(header), ColumnValues(plain(whole(table, header)))
         guessed = guess(name, values)
-        if header in hierarchies and (guessed.role == Role.QUASI or name.is_description):
-            guessed = Guess(Role.QUASI, "others may know it", {"hierarchy": hierarchies[header]})
+        if header in hierarchies and (guessed.role == ColumnRole.QUASI or name.is_description):
+            guessed = Guess(
+                ColumnRole.QUASI, "others may know it", {"hierarchy": hierarchies[header]}
+            )
         return _DraftedColumn(name, values, guessed)
 
     columns = on_all_cores(drafted, table.column_names)
@@ -101,7 +103,7 @@ def _person(table: pa.Table, columns: list[_DraftedColumn]) -> _DraftedColumn | 
     else:
         enough = (column for column in repeating if column.values.distinct >= _FEWEST_PEOPLE)
         person = _fixing_a_detail(table, columns) or next(enough, None)
-    if person and person.guess.role != Role.IDENTIFIER:
+    if person and person.guess.role != ColumnRole.IDENTIFIER:
         person.leave_out("each of its values has one age or date of birth, as a person has")
     for column in ids:
         if column.values.repeats and column is not person:
@@ -116,21 +118,21 @@ def _names_people(column: _DraftedColumn) -> bool:
 
 
 def _fixing_a_detail(table: pa.Table, columns: list[_DraftedColumn]) -> _DraftedColumn | None:
-    def names(role: Role) -> list[str]:
+    def names(role: ColumnRole) -> list[str]:
         return [column.name.text for column in columns if column.guess.role == role]
 
-    lifelong = [c for c in columns if c.name.is_lifelong and c.guess.role == Role.QUASI]
+    lifelong = [c for c in columns if c.name.is_lifelong and c.guess.role == ColumnRole.QUASI]
     unexplained = [
         column.name.text
         for column in columns
-        if column.guess.role in (Role.CATEGORY, Role.NUMERIC)
+        if column.guess.role in (ColumnRole.CATEGORY, ColumnRole.NUMERIC)
         and (column.values.is_whole or not column.values.is_number)
         and not column.name.is_quantity
         and not any(_moves_with(column.values, other.values) for other in lifelong)
     ]
-    found = person_column(table, names(Role.IDENTIFIER), names(Role.QUASI)) or person_column(
-        table, unexplained, [column.name.text for column in lifelong]
-    )
+    found = person_column(
+        table, names(ColumnRole.IDENTIFIER), names(ColumnRole.QUASI)
+    ) or person_column(table, unexplained, [column.name.text for column in lifelong])
     return next((column for column in columns if column.name.text == found), None)
 
 
@@ -147,7 +149,7 @@ def _moves_with(one: ColumnValues, other: ColumnValues) -> bool:
 
 def _leave_out_finer_forms(columns: list[_DraftedColumn]) -> None:
     """Every quasi column takes detail from the others, so one that adds only precision goes."""
-    quasi = [column for column in columns if column.guess.role == Role.QUASI]
+    quasi = [column for column in columns if column.guess.role == ColumnRole.QUASI]
     postal = any(column.name.is_postal for column in quasi)
     placed = postal or any(column.name.is_place for column in quasi)
     aged = any(column.name.is_lifelong and not column.name.has("months") for column in quasi)
@@ -169,7 +171,7 @@ def _leave_out_derived(columns: list[_DraftedColumn]) -> None:
     """A column that restates another, and is disguised apart from it, would undo its disguise."""
     quasi, categories, numbers = (
         [column for column in columns if column.guess.role == role]
-        for role in (Role.QUASI, Role.CATEGORY, Role.NUMERIC)
+        for role in (ColumnRole.QUASI, ColumnRole.CATEGORY, ColumnRole.NUMERIC)
     )
     for number, category in product(numbers, categories):
         if number.values.distinct == category.values.distinct and _determines(category, number):

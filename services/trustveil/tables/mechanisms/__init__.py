@@ -6,13 +6,13 @@ from trustveil.tables.mechanisms.numeric import NumericNoise
 from trustveil.tables.mechanisms.pseudonym import Pseudonyms
 from trustveil.tables.mechanisms.quasi import Generalisation
 from trustveil.tables.mechanisms.weight import WeightNoise
-from trustveil.tables.policy import Role
+from trustveil.tables.policy import ColumnRole
 
-MECHANISMS: dict[Role, type[Mechanism]] = {
-    Role.QUASI: Generalisation,
-    Role.NUMERIC: NumericNoise,
-    Role.CATEGORY: CategoryReplacement,
-    Role.WEIGHT: WeightNoise,
-    Role.PSEUDONYM: Pseudonyms,
-    Role.KEEP: Mechanism,
+MECHANISMS: dict[ColumnRole, type[Mechanism]] = {
+    ColumnRole.QUASI: Generalisation,
+    ColumnRole.NUMERIC: NumericNoise,
+    ColumnRole.CATEGORY: CategoryReplacement,
+    ColumnRole.WEIGHT: WeightNoise,
+    ColumnRole.PSEUDONYM: Pseudonyms,
+    ColumnRole.KEEP: Mechanism,
 }

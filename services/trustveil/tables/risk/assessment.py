@@ -19,7 +19,7 @@ from trustveil.errors import InvalidInput
 from trustveil.tables.audit.classes import class_sizes, classes_of
 from trustveil.tables.cells import whole
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.release import Grids, Release, prepare
 from trustveil.tables.risk.attacks import Attacker, Group
 from trustveil.tables.risk.distributions import ColumnHistogram
@@ -69,13 +69,13 @@ def assess(
 ) -> TableReport:
     """`copies` has each level's copy, or the reason why it cannot be granted."""
     policy = truth.policy
-    names = [n for n in policy.released if policy.columns[n].role != Role.PSEUDONYM]
-    studied = _evenly(names, MOST_COLUMNS, always=policy.named(Role.QUASI))
+    names = [n for n in policy.released if policy.columns[n].role != ColumnRole.PSEUDONYM]
+    studied = _evenly(names, MOST_COLUMNS, always=policy.named(ColumnRole.QUASI))
     histograms = {
         column: ColumnHistogram(
             whole(truth.rows, column),
             truth.people,
-            policy.columns[column].role == Role.CATEGORY,
+            policy.columns[column].role == ColumnRole.CATEGORY,
             truth.hierarchies.get(column, ()),
         )
         for column in studied
@@ -126,7 +126,7 @@ class _Trial:
         self._population, self._people = truth.rows.take(chosen), places[chosen]
         self._member_rows = np.flatnonzero(self._people < self.members)
         columns = truth.policy.columns
-        secrets = [n for n in names if columns[n].role not in (Role.QUASI, Role.WEIGHT)]
+        secrets = [n for n in names if columns[n].role not in (ColumnRole.QUASI, ColumnRole.WEIGHT)]
         self.secrets = _evenly(secrets, _MOST_SECRETS)
         self.untried_secrets = len(secrets) - len(self.secrets)
 
@@ -150,7 +150,7 @@ class _Trial:
         attacker = Attacker(matcher, next(groups), next(groups), rng)
         if not level.synthetic:
             attacker.calibrate(names)
-        quasi = [name for name in policy.named(Role.QUASI) if name in names]
+        quasi = [name for name in policy.named(ColumnRole.QUASI) if name in names]
         return LevelAttacks(
             attacker.singling_out(names),
             attacker.linkage(names) if len(names) > 1 else None,
@@ -182,9 +182,9 @@ def _released(
 ) -> ReleasedColumn:
     role, cells, histogram = policy.columns[name].role, whole(copy, name), histograms.get(name)
     said = treatment(policy, role, level)
-    if histogram is None or not len(cells) or (policy.rotate and role == Role.NUMERIC):
+    if histogram is None or not len(cells) or (policy.rotate and role == ColumnRole.NUMERIC):
         return ReleasedColumn(name, said, (), 0, 0)
-    labelled = role == Role.QUASI and not level.synthetic
+    labelled = role == ColumnRole.QUASI and not level.synthetic
     shares = histogram.label_shares(cells) if labelled else histogram.shares(cells)
     hidden = role.reads != "number" and pc.equal(as_text(cells), pa.scalar(HIDDEN)).true_count
     distance = float(np.abs(shares - histogram.true_shares).sum() / 2)
@@ -192,7 +192,9 @@ def _released(
 
 
 def _classes(copy: GrantableCopy, policy: Policy) -> ClassRisk | None:
-    exact = {*policy.named(Role.QUASI), *policy.named(Role.KEEP)} & {*copy.rows.column_names}
+    exact = {*policy.named(ColumnRole.QUASI), *policy.named(ColumnRole.KEEP)} & {
+        *copy.rows.column_names
+    }
     if copy.people is None or not exact or not len(copy.rows):
         return None
     classes = classes_of(copy.rows, exact)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trustveil.errors import listed
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.synthetic.grid import DELTA
 
 
@@ -21,7 +21,7 @@ def guarantee(policy: Policy, level: Level) -> str:
             "unless they also hold a copy of real rows."
         )
     shown = policy.shown(level)
-    named = {role: [name for name in policy.named(role) if name in shown] for role in Role}
+    named = {role: [name for name in policy.named(role) if name in shown] for role in ColumnRole}
     return " ".join(
         [
             "Every row belongs to a real person, so this copy is still personal data.",
@@ -32,20 +32,20 @@ def guarantee(policy: Policy, level: Level) -> str:
     )
 
 
-def _protections(named: dict[Role, list[str]], level: Level) -> Sequence[str]:
+def _protections(named: dict[ColumnRole, list[str]], level: Level) -> Sequence[str]:
     sentences = {
-        Role.QUASI: f"At least {level.k} people share each combination of {{}}."
+        ColumnRole.QUASI: f"At least {level.k} people share each combination of {{}}."
         if level.k > 1
         else "Nothing hides {}.",
-        Role.NUMERIC: f"Numbers get noise of {level.noise**0.5:.0%} of their usual spread."
+        ColumnRole.NUMERIC: f"Numbers get noise of {level.noise**0.5:.0%} of their usual spread."
         if level.noise
         else "Numbers are exact.",
-        Role.CATEGORY: f"Each category has a {level.replace:.0%} chance of being replaced at "
+        ColumnRole.CATEGORY: f"Each category has a {level.replace:.0%} chance of being replaced at "
         "random, so no one cell is proof. Undeclared rare values are hidden or left empty."
         if level.replace
         else "Categories are not replaced.",
-        Role.KEEP: "Released unchanged, and able to single people out: {}.",
-        Role.PSEUDONYM: "The pseudonyms in {} link a person's rows across tables.",
+        ColumnRole.KEEP: "Released unchanged, and able to single people out: {}.",
+        ColumnRole.PSEUDONYM: "The pseudonyms in {} link a person's rows across tables.",
     }
     said = [text.format(listed(named[role])) for role, text in sentences.items() if named[role]]
     if level.l > 1:
@@ -55,16 +55,16 @@ def _protections(named: dict[Role, list[str]], level: Level) -> Sequence[str]:
     return said
 
 
-def treatment(policy: Policy, role: Role, level: Level) -> str:
+def treatment(policy: Policy, role: ColumnRole, level: Level) -> str:
     """What happens to a column that is in the level's copy, in a few words."""
     if level.synthetic:
         return "synthetic"
     said = {
-        Role.QUASI: f"generalised until {level.k} people look alike" if level.k > 1 else "",
-        Role.NUMERIC: "rotated and noised" if policy.rotate else "noised" * bool(level.noise),
-        Role.WEIGHT: "noised" * bool(level.noise),
-        Role.CATEGORY: f"{level.replace:.0%} replaced" if level.replace else "",
-        Role.PSEUDONYM: "a pseudonym for each recipient",
-        Role.KEEP: "",
+        ColumnRole.QUASI: f"generalised until {level.k} people look alike" if level.k > 1 else "",
+        ColumnRole.NUMERIC: "rotated and noised" if policy.rotate else "noised" * bool(level.noise),
+        ColumnRole.WEIGHT: "noised" * bool(level.noise),
+        ColumnRole.CATEGORY: f"{level.replace:.0%} replaced" if level.replace else "",
+        ColumnRole.PSEUDONYM: "a pseudonym for each recipient",
+        ColumnRole.KEEP: "",
     }
     return said.get(role, role.value) or "unchanged"

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.tables.cells import whole
 from trustveil.tables.levels import Level
-from trustveil.tables.policy import Policy, Role
+from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.risk.labels import OrderedValues, positions
 
 _LEAST_NOISE = 0.05
@@ -64,14 +64,14 @@ class Matcher:
                 whole(population, name),
                 whole(copy, name),
             )
-            noised = role.reads == "number" or (level.synthetic and role == Role.QUASI)
+            noised = role.reads == "number" or (level.synthetic and role == ColumnRole.QUASI)
             true, numbers = positions(truth), positions(shown)
             if noised and true is not None and numbers is not None:
                 self._measured[name] = _Measured(
                     _percentiles(true, true), _percentiles(numbers, true)
                 )
                 continue
-            doubt = max(level.replace * (role == Role.CATEGORY), _LEAST_DOUBT)
+            doubt = max(level.replace * (role == ColumnRole.CATEGORY), _LEAST_DOUBT)
             doubt = _SYNTHETIC_DOUBT if level.synthetic else doubt
             values = OrderedValues(truth, hierarchies.get(name, ()))
             first, beyond = values.runs(shown)

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from trustveil.tables.policy import PREFIX, Column, Role
+from trustveil.tables.policy import PREFIX, Column, ColumnRole
 from trustveil.tables.resolution import Doubles
 from trustveil.tables.synthetic import pairs, ranges
 from trustveil.tables.synthetic.budget import Budget, Counts, deviation, rho_for
@@ -186,7 +186,7 @@ class StepCounter:
 
 def lists_values(column: Column) -> bool:
     """Whether the policy says that the column holds labels, even where they look like numbers."""
-    return column.role == Role.CATEGORY or bool(column.values) or column.hierarchy == PREFIX
+    return column.role == ColumnRole.CATEGORY or bool(column.values) or column.hierarchy == PREFIX
 
 
 def threshold(noise: float, cap: int, columns: int) -> float:
