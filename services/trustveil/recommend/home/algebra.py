@@ -31,6 +31,13 @@ class ItemVectors:
         placed = Rows(rows.starts, np.maximum(places, 0), weights, len(self.vectors))
         return matrix_of(placed) @ self.vectors
 
+    def dense(self, rows: Rows) -> Floats:
+        """Rows x these items."""
+        places = self.places.take(rows.items, mode="clip")
+        found, has_place = np.zeros((len(rows), len(self.vectors)), np.float32), places >= 0
+        found[rows.row_of_cell[has_place], places[has_place]] = rows.values[has_place]
+        return found
+
 
 def places_of(items: Ints) -> Ints:
     """Each position's place in `items`, or -1. The last is -1, so read it with `mode="clip"`."""

@@ -6,6 +6,7 @@ product. Taking it off the sum therefore removes the largest contribution to eve
 many look-alike accounts outweigh the person who made it. An item on one person's word scores zero.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -49,7 +50,7 @@ class Contributions:
 
     @cached_property
     def _eighth_powers(self) -> _Compressed:
-        powers = self.preferences.copy()
+        powers = copy(self.preferences)  # The indices are shared.
         powers.data = _eighth_power(powers.data).astype(np.float32, copy=False)
         return powers
 
@@ -67,4 +68,5 @@ def _per_asker(scores: Floats, unit: Floats) -> Floats:
 
 
 def _eighth_power(values: Floats) -> Floats:
-    return np.square(np.square(np.square(values)))
+    powers = np.square(values)
+    return np.square(np.square(powers, out=powers), out=powers)

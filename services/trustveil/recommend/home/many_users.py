@@ -4,8 +4,9 @@ EASE runs in its primal form on a fixed number of popular items. All other items
 asker's nearest neighbours. Both leave out the largest contribution that any neighbour makes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -62,16 +63,30 @@ def _pair_sums(rows: Rows, items: Ints) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Neighbourhood:
+    """The users most like one asker, who is not among them."""
+
+    users: Ints
+    overlaps: Floats
+    contributions: Contributions
+
+
+@dataclass(frozen=True, eq=False)
 class Neighbours:
     histories: Preferences
-    shared: Matrix
-    """Users x the items that at least two of them hold."""
-    holders: Rows
+    items: Ints
+    preferences: Matrix
+    """Users x `items`."""
+    holders: Matrix
     """For each item, its latest holders, each with their preference over their row's length."""
     rarity: Floats
+    _found: WeakKeyDictionary[Preferences, list[Neighbourhood]] = field(
+        default_factory=WeakKeyDictionary
+    )
+    """Two signals ask about each block of askers, and the search is most of their work."""
 
     @classmethod
-    def of(cls, histories: Preferences, shared: Ints) -> Self:
+    def of(cls, histories: Preferences, items: Ints) -> Self:
         rows = histories.rows
         by_item = matrix_of(rows).T.tocsr()
         sizes = np.diff(by_item.indptr)
@@ -79,32 +94,36 @@ class Neighbours:
         cells = np.repeat(by_item.indptr[1:] - np.cumsum(kept), kept) + np.arange(kept.sum())
         users = by_item.indices[cells]
         values = by_item.data[cells] / np.sqrt(rows.sizes)[users]
-        holders = Rows.from_sizes(kept, users, values, len(rows))
-        return cls(
-            histories, columns_of(rows, shared), holders, np.log1p(len(rows) / (sizes + 1.0))
-        )
+        holders = matrix_of(Rows.from_sizes(kept, users, values, len(rows)))
+        rarity = np.log1p(len(rows) / (sizes + 1.0)).astype(np.float32)
+        return cls(histories, items, columns_of(rows, items), holders, rarity)
 
-    def nearest(self, askers: Preferences, asker: int) -> tuple[Ints, Floats]:
-        """The rows of the users most like this asker, who is not among them, and how alike."""
-        items, values = askers.rows.row(asker)
-        weights = values * self.rarity[items]
-        rarest = np.argsort(-weights, kind="stable")[:_ITEMS_SEARCHED]
-        found = self.holders.take(items[rarest])
-        overlaps = np.bincount(found.items, found.values * np.repeat(weights[rarest], found.sizes))
-        users = np.flatnonzero(overlaps > 0)
-        users = users[self.histories.slots[users] != askers.slots[asker]]
-        if len(users) > _NEIGHBOURS:
-            users = users[np.argpartition(overlaps[users], -_NEIGHBOURS)[-_NEIGHBOURS:]]
-        return users, overlaps[users]
+    def around(self, askers: Preferences) -> list[Neighbourhood]:
+        if askers not in self._found:
+            own_rows = positions(self.histories.slots, askers.slots).tolist()
+            self._found[askers] = [
+                self._nearest(*askers.rows.row(asker), own) for asker, own in enumerate(own_rows)
+            ]
+        return self._found[askers]
 
     def scores(self, askers: Preferences) -> Floats:
-        scores = np.zeros((len(askers), self.shared.shape[1]), np.float32)
-        for asker, size in enumerate(askers.rows.sizes.tolist()):
-            users, overlaps = self.nearest(askers, asker)
-            if len(users):
-                weights = overlaps[None] ** _SHARPNESS / size
-                scores[asker] = Contributions(self.shared[users].T).without_largest(weights)
+        scores = np.zeros((len(askers), len(self.items)), np.float32)
+        for asker, near in enumerate(self.around(askers)):
+            if len(near.users):
+                weights = near.overlaps[None] ** _SHARPNESS / askers.rows.sizes[asker]
+                scores[asker] = near.contributions.without_largest(weights)
         return scores
+
+    def _nearest(self, items: Ints, values: Floats, own_row: int) -> Neighbourhood:
+        weights = values * self.rarity[items]
+        rarest = np.argsort(-weights, kind="stable")[:_ITEMS_SEARCHED]
+        overlaps = self.holders[items[rarest]].T @ weights[rarest]
+        if own_row >= 0:
+            overlaps[own_row] = 0
+        users = np.flatnonzero(overlaps > 0)
+        if len(users) > _NEIGHBOURS:
+            users = users[np.argpartition(overlaps[users], -_NEIGHBOURS)[-_NEIGHBOURS:]]
+        return Neighbourhood(users, overlaps[users], Contributions(self.preferences[users].T))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +131,8 @@ class HeadEase:
     neighbours: Neighbours
     head: Matrix
     """Users x popular items."""
+    columns: Ints
+    """Where those items are among the neighbours' items."""
     precision: ItemVectors
     ridges: Floats
 
@@ -122,18 +143,17 @@ class HeadEase:
         ridge = float(_HEAD_RIDGE * user_ridges[0] / np.sqrt(rows.sizes[0]))
         ridges = ridge * item_ridges[head.items]
         precision = ItemVectors.of(head.items, inverse(head.counts + np.diag(ridges)))
-        return cls(neighbours, columns_of(rows, head.items), precision, ridges)
+        columns = np.searchsorted(neighbours.items, head.items)
+        return cls(neighbours, columns_of(rows, head.items), columns, precision, ridges)
 
     def scores(self, askers: Preferences) -> Floats:
         """An item's sum over all users follows from the solution alone, with no pass over them."""
-        histories = self.neighbours.histories
-        solutions = self._solutions(askers)
-        scores = solutions * -self.ridges
-        for asker, solution in enumerate(solutions):
-            users, _ = self.neighbours.nearest(askers, asker)
-            rows = self.head[users]
-            weights = rows @ solution / np.sqrt(histories.rows.sizes[users])
-            scores[asker] -= Contributions(rows.T).largest(weights[None])[0]
+        sizes, solutions = self.neighbours.histories.rows.sizes, self._solutions(askers)
+        scores, spread = solutions * -self.ridges, np.zeros(len(self.neighbours.items), np.float32)
+        for asker, near in enumerate(self.neighbours.around(askers)):
+            spread[self.columns] = solutions[asker]
+            weights = near.contributions.preferences.T @ spread / np.sqrt(sizes[near.users])
+            scores[asker] -= near.contributions.largest(weights[None])[0, self.columns]
         scores /= self.ridges * self.precision.vectors.diagonal()
         return np.maximum(scores, 0, out=scores)
 
@@ -142,7 +162,11 @@ class HeadEase:
         histories, solutions = self.neighbours.histories, self.precision.summed(askers.rows)
         rows = positions(histories.slots, askers.slots)
         inside, own = np.flatnonzero(rows >= 0), rows[rows >= 0]
-        stored, shifts = self.head[own].toarray(), self.precision.summed(histories.rows.take(own))
+        stored = self.head[own].toarray()
+        # A stored row differs little from the asker's history, so its solution is a correction.
+        changes = stored - self.precision.dense(askers.rows)[inside]
+        changed = np.flatnonzero(changes.any(axis=0))
+        shifts = solutions[inside] + changes[:, changed] @ self.precision.vectors[changed]
         room = np.sqrt(histories.rows.sizes[own]) - np.vecdot(stored, shifts)
         solutions[inside] += shifts * (np.vecdot(stored, solutions[inside]) / room)[:, None]
         return solutions

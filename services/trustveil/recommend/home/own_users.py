@@ -47,11 +47,11 @@ class OwnUsers:
         popularity = _popularity(histories, shared)
         if len(histories) <= DUAL_USERS and cells <= _DUAL_CELLS:
             return cls(histories, (*_dual_signals(histories, holders, shared), popularity))
-        neighbours = Neighbours.of(histories, shared)
-        signals = [Signal(CLOSE, Source.OWN_USERS, 0.4, shared, neighbours.scores), popularity]
         head = head or HeadCounts.of(histories.rows)
+        near = Neighbours.of(histories, np.union1d(shared, head.items))
+        signals = [Signal(CLOSE, Source.OWN_USERS, 0.4, near.items, near.scores), popularity]
         if len(head.items):
-            ease = HeadEase.fit(head, neighbours)
+            ease = HeadEase.fit(head, near)
             signals.insert(0, Signal(BROAD, Source.OWN_USERS, 0.6, head.items, ease.scores))
         return cls(histories, tuple(signals), head)
 
