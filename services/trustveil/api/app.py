@@ -23,7 +23,8 @@ from trustveil.common.list_options import ListOptions
 from trustveil.errors import Unavailable
 from trustveil.network.roster import Scope
 
-InPath = Annotated[str, Path(description="The id, percent-encoded.", min_length=1)]
+_ID = "The id, percent-encoded."
+InPath = Annotated[str, Path(description=_ID, min_length=1)]
 _PROBLEM = {
     "description": "A problem, whose `detail` says what went wrong.",
     "content": {MEDIA_TYPE: {"schema": schemas.Problem.model_json_schema()}},
@@ -70,27 +71,31 @@ def create_app(peers: Peers, guard: Guard) -> FastAPI:
 
 
 def _add_lists(app: FastAPI, peers: Peers) -> None:
-    def gives_list(query: type[schemas.ListQuery] | None = None) -> dict[str, Any]:
-        parameters = {"parameters": described(query)} if query else {}
-        extra = needs(Scope.RECOMMEND) | parameters
+    def gives_list(*parameters: dict[str, Any]) -> dict[str, Any]:
+        extra = needs(Scope.RECOMMEND) | ({"parameters": list(parameters)} if parameters else {})
         return {"response_model": schemas.ItemList, "openapi_extra": extra}
 
-    @app.get("/v1/users/{user:path}/recommendations", **gives_list(schemas.UserListQuery))
-    async def recommend(user: InPath, request: Request) -> Response:
+    def about(name: str, query: type[schemas.ListQuery]) -> dict[str, Any]:
+        schema = {"type": "string", "minLength": 1}
+        in_path = {"name": name, "in": "path", "required": True, "description": _ID}
+        return gives_list(in_path | {"schema": schema}, *described(query))
+
+    @app.get("/v1/users/{user:path}/recommendations", **about("user", schemas.UserListQuery))
+    async def recommend(request: Request) -> Response:
         """The best items that are new to a user. An unknown user gets popular items."""
         options = options_in(request["query_string"], schemas.UserListQuery)
-        return _listed(await peers.recommend(path_id(user), options))
+        return _listed(await peers.recommend(path_id(request.path_params["user"]), options))
 
     @app.post("/v1/recommendations", **gives_list())
     async def recommend_for_basket(asked: schemas.BasketRequest) -> Response:
         """For a visitor with no account. Nothing is stored, and unknown items are passed over."""
         return await for_basket(asked.basket, asked.options(), strict=False)
 
-    @app.get("/v1/items/{item:path}/similar", **gives_list(schemas.ListQuery))
-    async def similar(item: InPath, request: Request) -> Response:
+    @app.get("/v1/items/{item:path}/similar", **about("item", schemas.ListQuery))
+    async def similar(request: Request) -> Response:
         """The items that go best with this one: "customers also bought"."""
         options = options_in(request["query_string"], schemas.ListQuery)
-        return await for_basket([path_id(item)], options, strict=True)
+        return await for_basket([path_id(request.path_params["item"])], options, strict=True)
 
     async def for_basket(items: list[str], options: ListOptions, strict: bool) -> Response:
         return _listed(

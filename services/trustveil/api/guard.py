@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 from fastapi.routing import APIRoute
@@ -77,6 +78,8 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[HttpRequest], Coroutine[Any, Any, Response]]:
         handle, needed = super().get_route_handler(), (self.openapi_extra or {})[SCOPE_KEY]
+        if list(signature(self.endpoint).parameters) == ["request"]:
+            handle = self.endpoint  # It reads its own parameters, and gives a finished response.
 
         async def guarded(request: HttpRequest) -> Response:
             try:
