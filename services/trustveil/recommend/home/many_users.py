@@ -117,7 +117,7 @@ class Neighbours:
     def _nearest(self, items: Ints, values: Floats, own_row: int) -> Neighbourhood:
         weights = values * self.rarity[items]
         rarest = np.argsort(-weights, kind="stable")[:_ITEMS_SEARCHED]
-        overlaps = self.holders[items[rarest]].T @ weights[rarest]
+        overlaps = np.asarray(self.holders[items[rarest]].T @ weights[rarest])
         if own_row >= 0:
             overlaps[own_row] = 0
         users = np.flatnonzero(overlaps > 0)
