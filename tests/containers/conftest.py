@@ -38,3 +38,8 @@ def project(engine, image):
         started.compose("up", "--build", "--detach")
         started.container("demo").wait(timeout=300)
         yield started
+
+
+def pytest_collection_modifyitems(items):
+    """Leaving a swarm makes the engine forget the names on its other networks, so that is last."""
+    items.sort(key=lambda item: "swarm" in item.fixturenames)

@@ -108,7 +108,7 @@ def test_a_rolling_restart_fails_no_request_and_changes_no_cell(project, outcome
         restart(name)
     during = [outcome for outcome in outcomes() if outcome.began > began]
     assert during
-    assert {(outcome.error, len(outcome.superpeers)) for outcome in during} == {("", 2)}
+    assert [each for each in during if each.error or len(each.superpeers) != 2] == []
     restart("peer-1")
     project.await_health()
     assert disclosed() == cells

@@ -13,7 +13,7 @@ from trustveil.network.member_folder import HTTP
 from trustveil.network.membership import Membership
 from trustveil.storage.atomic import make_private_folder, replacing, write_atomic
 from trustveil.storage.restore_mark import RESTORED_FILE, RestoreMark
-from trustveil.storage.service_state import DATABASES
+from trustveil.storage.service_state import DATABASES, create_first_state
 
 STACK_FILE = "stack.yml"
 SERVICE_KEYS = {"identity": f"/run/secrets/{IDENTITY_FILE}"}
@@ -35,7 +35,8 @@ def pack_seeds(root: Path) -> None:
         # A seed is a backup of an empty service: started from it twice, a peer would have
         # forgotten its noise and its users' budgets.
         mark = folder.service_folder(name) / RESTORED_FILE
-        if folder.identity_of(name).holder.role in DATABASES:
+        if (role := folder.identity_of(name).holder.role) in DATABASES:
+            create_first_state(folder.service_folder(name), role)
             RestoreMark().save(mark)
         files = [p for p in folder.service_folder(name).iterdir() if p.name != IDENTITY_FILE]
         make_private_folder(_seed(root, name).parent)
