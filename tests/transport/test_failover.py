@@ -24,7 +24,14 @@ def test_a_candidate_that_came_back_while_the_other_went_down_still_answers():
     assert Failover().first_answer(["a", "b"], ask) == ("from a", ["b"])
 
 
-def test_only_silence_earns_a_second_try():
+@pytest.mark.rule("R13")
+def test_a_group_that_has_only_just_gone_down_is_tried_until_one_is_back():
+    ask, _ = scripted(a=[*[Unavailable()] * 4, "from a"], b=[Unavailable()] * 4)
+    assert Failover().first_answer(["a", "b"], ask) == ("from a", ["b"])
+
+
+def test_after_that_only_silence_earns_a_second_try(monkeypatch):
+    monkeypatch.setattr("trustveil.transport.failover._HANDOVER_SECONDS", 0)
     ask, asked = scripted(a=[InvalidInput()], b=[Unavailable(), Unavailable()])
     assert Failover().first_answer(["a", "b"], ask) == (None, ["a", "b"])
     assert asked == ["a", "b", "b"]

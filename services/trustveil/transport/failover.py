@@ -1,12 +1,16 @@
 """Asks services that can stand in for each other, such as a group's super-peers, in turn."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from trustveil.errors import TrustveilError, Unavailable
 
 _SUSPICION_SECONDS = 10.0
+_HANDOVER_SECONDS = 3.0
+"""Longer than an attempt to reach a restarted service at its old address."""
+_PAUSE_SECONDS = 0.05
 Answer = TypeVar("Answer")
 
 
@@ -15,6 +19,7 @@ class Failover:
 
     def __init__(self) -> None:
         self._suspected_until: dict[str, float] = {}
+        self._failing_since: dict[str, float] = {}
 
     def first_answer(
         self,
@@ -23,16 +28,24 @@ class Failover:
         passed_over: type[Exception] = TrustveilError,
     ) -> tuple[Answer | None, list[str]]:
         """The first answer, if there is one, and the other candidates that failed before it."""
-        now, failed = time.monotonic(), list[str]()
+        now, failures = time.monotonic(), Counter[str]()
         waiting = sorted(candidates, key=lambda name: self._suspected_until.get(name, now) > now)
         while waiting:
             name = waiting.pop(0)
+            if failures[name] > 1:
+                time.sleep(_PAUSE_SECONDS)
             try:
-                return ask(name), [other for other in failed if other != name]
+                answer = ask(name)
             except passed_over as error:
-                self._suspected_until[name] = time.monotonic() + _SUSPICION_SECONDS
-                if name not in failed:
-                    failed.append(name)
-                    # In a rolling restart, the first may be back by the time the last has gone.
-                    waiting += [name] if isinstance(error, Unavailable) else []
-        return None, failed
+                now = time.monotonic()
+                self._suspected_until[name] = now + _SUSPICION_SECONDS
+                self._failing_since.setdefault(name, now)
+                failures[name] += 1
+                # In a rolling restart, the first is coming back just as the last goes down.
+                last_down = max(self._failing_since.get(each, now) for each in candidates)
+                may_return = failures[name] == 1 or now < last_down + _HANDOVER_SECONDS
+                waiting += [name] if may_return and isinstance(error, Unavailable) else []
+            else:
+                self._failing_since.pop(name, None)
+                return answer, [other for other in failures if other != name]
+        return None, list(failures)
