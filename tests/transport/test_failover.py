@@ -41,3 +41,16 @@ def test_one_that_failed_lately_goes_last():
     failover, (ask, asked) = Failover(), scripted(a=[Unavailable()], b=[1, 2])
     assert [failover.first_answer(["a", "b"], ask)[0] for _ in range(2)] == [1, 2]
     assert asked == ["a", "b", "b"]
+
+
+def test_a_request_that_always_fails_ends_although_others_are_answered(monkeypatch):
+    monkeypatch.setattr("trustveil.transport.failover._HANDOVER_SECONDS", 0.1)
+    failover, asked = Failover(), []
+
+    def expired(name):
+        asked.append(name)
+        assert len(asked) < 20
+        failover.first_answer([name], lambda _: "another request's answer")
+        raise Unavailable
+
+    assert failover.first_answer(["a", "b"], expired) == (None, ["a", "b"])

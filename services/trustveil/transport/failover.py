@@ -30,6 +30,7 @@ class Failover:
         """The first answer, if there is one, and the other candidates that failed before it."""
         now, failures = time.monotonic(), Counter[str]()
         waiting = sorted(candidates, key=lambda name: self._suspected_until.get(name, now) > now)
+        all_tried = now
         while waiting:
             name = waiting.pop(0)
             if failures[name] > 1:
@@ -41,9 +42,12 @@ class Failover:
                 self._suspected_until[name] = now + _SUSPICION_SECONDS
                 self._failing_since.setdefault(name, now)
                 failures[name] += 1
+                all_tried = now if failures[name] == 1 else all_tried
                 # In a rolling restart, the first is coming back just as the last goes down.
                 last_down = max(self._failing_since.get(each, now) for each in candidates)
-                may_return = failures[name] == 1 or now < last_down + _HANDOVER_SECONDS
+                # Other requests' answers clear `_failing_since`, so it alone would set no end.
+                give_up = min(last_down, all_tried) + _HANDOVER_SECONDS
+                may_return = failures[name] == 1 or now < give_up
                 waiting += [name] if may_return and isinstance(error, Unavailable) else []
             else:
                 self._failing_since.pop(name, None)
