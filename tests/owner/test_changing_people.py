@@ -54,15 +54,6 @@ def test_a_row_whose_key_changed_gets_no_second_draw(owner):
     assert 3 not in [row["row"] for row in owner.read("ann")]
 
 
-def test_an_erasure_says_when_repeated_numbers_may_give_the_person_away(owner):
-    rows = visits(patients(0, 200), 2)
-    released(owner, rows[:200], BY_PERSON)
-    assert "links their rows" not in str(owner.erase("id-1", dry_run=True).notes)
-    owner.append(rows[200:], allow_overlap=True)
-    owner.fetch("ann")
-    assert "links their rows" in str(owner.erase("id-1", dry_run=True).notes)
-
-
 def test_a_level_granted_after_an_erasure_loses_only_part_of_a_large_class(owner):
     released(owner, patients(0, 2000, ages=1, cities=("Oslo", "Lyon")), KEYED)
     owner.erase(*(f"id-{row}" for row in range(6)))

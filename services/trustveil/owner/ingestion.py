@@ -27,7 +27,7 @@ from trustveil.tables.editions import RowKeys, without_identifiers
 from trustveil.tables.findings import table_notes, upload_notes
 from trustveil.tables.hashing import HashedRows, Hashes
 from trustveil.tables.overlap import Upload
-from trustveil.tables.policy import ColumnRole, Policy
+from trustveil.tables.policy import Policy
 from trustveil.tables.release import Grids, prepare
 from trustveil.tables.summaries import EditionReport, TableSummary
 from trustveil.transport.concurrency import in_background
@@ -140,7 +140,7 @@ class Ingestion:
             notes = _change_notes(found.count_changed_cells(stale), sent.drop_changed)
             if moved := int((stale & found.reassigned).sum()):
                 notes.append(f"Released rows that now have another id are dropped: {moved:,}.")
-            notes += linking_notes(table.policy) + _repeat_notes(view) if dropped.any() else []
+            notes += _departure_notes(table.policy) if dropped.any() else []
             if not sent.dry_run:
                 progress("Storing", 0, 1)
                 with edition.committing():
@@ -166,7 +166,7 @@ class Ingestion:
             people = extracts.find_people(view.contents, request, earlier, self._store.secret)
             edition, rows = self._plan_erasure(view, people, np.zeros(0, np.uint64))
             report = replace(self._report(view, edition, dry_run), removed=rows)
-            notes = [*report.notes, *linking_notes(table.policy), *_repeat_notes(view)]
+            notes = [*report.notes, *_departure_notes(table.policy)]
             if any(level.synthetic for level in self._grants.released_levels(table).values()):
                 notes.append(
                     "Synthetic copies stay as they are. They hold no real row, and their epsilon "
@@ -351,15 +351,12 @@ def _refuse_great_loss(name: str, dropped: int, present: int) -> None:
         )
 
 
-def _repeat_notes(view: TableView) -> list[str]:
-    policy, released = view.table.policy, sum(each.released for each in view.contents.batches)
-    if not (policy.person and policy.named(ColumnRole.NUMERIC) and released > 1):
-        return []
-    return [
-        "A number that a person repeats has the same noise in every batch, which links their rows. "
-        "A recipient who compares editions may therefore be able to tell whose rows have left, if "
-        "that person had rows in several batches."
-    ]
+def _departure_notes(policy: Policy) -> list[str]:
+    lasting = (
+        "A person's rows can be linked, so each level drops a whole class of people with them. "
+        "Those people's later rows will stay out of that level too."
+    )
+    return linking_notes(policy) + [lasting] * bool(policy.person)
 
 
 def _change_notes(cells: dict[str, int], dropped: bool) -> list[str]:

@@ -39,7 +39,8 @@ def preview(releases: ReleaseService, name: str, rows: int) -> InspectedRows:
     width = len(policy.released) * (len(view.levels) + 1)
     rows = max(min(rows, _MOST_ROWS, _MOST_CELLS // width), 1)
     lined_up = [level for level in view.real_levels.values() if first.batch.is_in(level)]
-    common = np.all([~first.keys.absent, *(view.real.shown_in(first, lv) for lv in lined_up)], 0)
+    shown = [view.real.departures.shown(first, level) for level in lined_up]
+    common = np.all([~first.keys.absent, *shown], 0)
     secret = secure_generator().bytes(16)  # The pseudonyms shown are no recipient's.
 
     def head(pieces: Iterator[pa.RecordBatch], wanted: Bools | None) -> pa.RecordBatch:
@@ -68,7 +69,8 @@ def audit(releases: ReleaseService, name: str, progress: Progress) -> TableAudit
     # The attacks join copies row by row, so they use the rows that every level has.
     batches = view.real.batches_in([*levels.values()][-1])
     release = replace(view.release, batches=tuple(stored.batch for stored in batches))
-    shown = [np.all([view.real.shown_in(b, lv) for lv in levels.values()], 0) for b in batches]
+    departures = view.real.departures
+    shown = [np.all([departures.shown(b, lv) for lv in levels.values()], 0) for b in batches]
     common = pa.array(np.concatenate(shown))
     copies = []
     for done, (level_name, level) in enumerate(levels.items()):

@@ -8,12 +8,15 @@ rows join those that wait and those that arrive, and become a batch if that hide
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trustveil.arrays.rows import Bools
 from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
+from trustveil.owner.departures import Departures
 from trustveil.owner.parts import PartName
 from trustveil.owner.schema import pack_fingerprints
 from trustveil.owner.state import OwnerState, TableView
@@ -29,7 +32,7 @@ from trustveil.owner.synthetic_copies import note_new_edition
 from trustveil.privacy.randomness import secure_generator
 from trustveil.storage.blobs import Content
 from trustveil.tables.batch import Batch
-from trustveil.tables.editions import KeyedRows, RowKeys, decoded, departed
+from trustveil.tables.editions import KeyedRows, RowKeys, decoded
 from trustveil.tables.findings import batch_notes
 from trustveil.tables.hashing import Hashes
 from trustveil.tables.levels import Level
@@ -73,7 +76,7 @@ class NextEdition:
             wanted = {*touched, *change.regrouped}
             self._dissolved = [each for each in later if each in wanted and not each.released]
             self._extend()
-        self._reduced = [stored for stored in touched if stored not in self._dissolved]
+        self._reduced = self._next_keys([each for each in touched if each not in self._dissolved])
 
     @property
     def waiting(self) -> int:
@@ -81,19 +84,20 @@ class NextEdition:
 
     def costs(self) -> list[LevelCost]:
         real, costs = self._view.real, []
+        kept = [stored for stored in self._view.contents.batches if stored not in self._dissolved]
+        planned = Departures(real.release, kept, self._reduced)
         for name, level in self._view.real_levels.items():
             before = after = bystanders = 0
             for stored in real.batches_in(level):
-                shown = real.shown_in(stored, level)
+                shown = real.departures.shown(stored, level)
                 before += int(shown.sum())
-                if stored in self._reduced:
-                    leaving = self._leaving[stored]
-                    lost = shown & departed(real.departure_groups(stored, level), leaving)
-                    bystanders += int((lost & ~leaving).sum())
-                    shown = shown & ~lost
-                after += 0 if stored in self._dissolved else int(shown.sum())
+                if stored not in self._dissolved:
+                    staying = planned.shown(stored, level)
+                    after += int(staying.sum())
+                    bystanders += int((shown & ~(staying | self._leaving.get(stored, False))).sum())
             if self._batch and self._batch[0].is_in(level):
-                after += len(self._batch[0])
+                added = planned.shown_when_added(*self._batch, level)
+                after, bystanders = after + int(added.sum()), bystanders + int((~added).sum())
             costs.append(LevelCost(name, before, after, bystanders))
         return costs
 
@@ -108,7 +112,7 @@ class NextEdition:
             own_files = write(own)
             with store.database.transaction():
                 for stored, files in rewritten.items():
-                    absent = int((stored.keys.absent | self._leaving[stored]).sum())
+                    absent = int(self._reduced[stored].absent.sum())
                     store.rewrite_batch(table, stored.id, absent, files)
                 for stored in self._dissolved:
                     store.delete_batch(table, stored.id)
@@ -124,8 +128,8 @@ class NextEdition:
                 note_new_edition(store, table, levels, released.values(), self._change.new_people)
                 yield
 
-    def _by_batch(self, rows: Bools | None) -> dict[StoredBatch | None, Bools]:
-        """A mask over all stored rows, cut into each batch's and, under None, the waiting ones'."""
+    def _by_batch(self, rows: NDArray[Any] | None) -> dict[StoredBatch | None, NDArray[Any]]:
+        """A value for each stored row, cut into each batch's and, under None, the waiting ones'."""
         if rows is None:
             return {}
         batches = self._view.contents.batches
@@ -186,14 +190,26 @@ class NextEdition:
             self._batch = batch, keys
             self.notes += batch_notes(release, levels)
 
+    def _next_keys(self, reduced: list[StoredBatch]) -> dict[StoredBatch, RowKeys]:
+        """The keys of the batches that lose rows and stay."""
+        if not reduced or (leaving := self._change.leaving) is None:
+            return {}
+        before = self._view.contents.keys
+        keys = before.without(leaving, np.isin(before.person, self._change.erased))
+        places, left = self._by_batch(np.arange(len(keys))), np.zeros(len(keys), bool)
+        for rows in (places[stored] for stored in reduced):
+            # A batch that goes whole, such as last year's, points to nobody in particular.
+            left[rows] = leaving[rows] & ~before.absent[rows] & ~keys.absent[rows].all()
+        if self._view.table.policy.person:
+            keys = keys.with_representatives(left)
+        return {stored: keys.take(places[stored]) for stored in reduced}
+
     def _without_leavers(self, stored: StoredBatch) -> Mapping[PartName, Content]:
-        real, leaving = self._view.real, self._leaving[stored]
+        real, keys = self._view.real, self._reduced[stored]
         for level in self._view.real_levels.values():
             if stored in real.batches_in(level):
-                real.departure_groups(stored, level)
-        erased = np.isin(stored.keys.person, self._change.erased)
-        blanked = real.release.blanked(stored.batch, leaving | stored.keys.absent)
-        return batch_parts(blanked, stored.keys.without(leaving, erased))
+                real.departures.groups(stored, level)
+        return batch_parts(real.release.blanked(stored.batch, keys.absent), keys)
 
     def _own_parts(self) -> tuple[list[PartName], dict[PartName, Content]]:
         """The names of the table's own parts that go, and the parts that come."""

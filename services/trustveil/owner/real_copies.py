@@ -1,4 +1,4 @@
-"""The levels of real rows in one edition: their draws, the rows they have lost, their copies."""
+"""The levels of real rows in one edition: their draws, copies and manifests."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -7,20 +7,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from trustveil.arrays.rows import Bools, Ints
-from trustveil.owner.parts import PartName
-from trustveil.owner.store import EDITION_PREFIX, StoredBatch, TableContents
+from trustveil.arrays.rows import Bools
+from trustveil.owner.departures import Departures
+from trustveil.owner.store import StoredBatch, TableContents
 from trustveil.privacy.randomness import secure_generator
-from trustveil.tables import editions
 from trustveil.tables.cells import compact
-from trustveil.tables.hashing import HashedRows
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
 from trustveil.tables.manifest_fields import Manifest
-from trustveil.tables.policy import ColumnRole
 from trustveil.tables.release import Release
-
-_GROUPS = EDITION_PREFIX + "groups"
 
 
 class RealCopies:
@@ -37,36 +32,21 @@ class RealCopies:
         included = set(self.release.batches_in(level))
         return [stored for stored in self._contents.batches if stored.batch in included]
 
+    @cached_property
+    def departures(self) -> Departures:
+        return Departures(self.release, self._contents.batches)
+
     def is_drawn(self, level: Level) -> bool:
-        reduced = (stored for stored in self.batches_in(level) if stored.absent)
-        return self.release.is_drawn(level) and all(_groups(level) in s.parts for s in reduced)
+        return self.release.is_drawn(level) and self.departures.is_drawn(level)
 
     def draw(self, level: Level) -> None:
         """Store whatever the level's copy still lacks. Hold the table's lock."""
         self.release.draw(level, secure_generator())
-        for stored in self.batches_in(level):
-            if stored.absent:
-                self.departure_groups(stored, level)
-
-    def departure_groups(self, stored: StoredBatch, level: Level) -> Ints:
-        """Stored when first needed: they depend on true cells, which an erasure overwrites."""
-        if _groups(level) not in stored.parts:
-            first = self.release.batches[0]
-            both = first, *({stored.batch} - {first})
-            replace(self.release, batches=both).draw(level, secure_generator())
-            stored.parts[_groups(level)] = self._group(stored, level).astype(np.int32)
-        groups: Ints = stored.parts[_groups(level)]
-        return groups
-
-    def shown_in(self, stored: StoredBatch, level: Level) -> Bools:
-        """Which of a batch's rows the level still has."""
-        if not stored.absent:
-            return np.ones(stored.size, bool)
-        return ~editions.departed(self.departure_groups(stored, level), stored.keys.absent)
+        self.shown(level)
 
     def shown(self, level: Level) -> Bools:
-        """The same for the rows of `release.truth(level)`."""
-        masks = [self.shown_in(stored, level) for stored in self.batches_in(level)]
+        """Which rows of `release.truth(level)` the level still has."""
+        masks = [self.departures.shown(stored, level) for stored in self.batches_in(level)]
         return np.concatenate([np.zeros(0, bool), *masks])
 
     def pieces(self, level: Level) -> Iterator[pa.RecordBatch]:
@@ -80,8 +60,8 @@ class RealCopies:
         notes = []
         if dropped := len(shown) - rows:
             notes.append(
-                f"{dropped:,} rows are missing, because someone among them was erased or has left "
-                "the source. Rows leave in whole groups, so rare labels may be lost entirely. "
+                f"{dropped:,} rows are missing, because people were erased or have left the "
+                "source. Rows leave in whole groups, so rare labels may be lost entirely. "
                 "Delete any earlier edition that you hold."
             )
         if too_small:
@@ -103,39 +83,6 @@ class RealCopies:
             waiting=bool(table.waiting),
             notes=(*described.notes, *notes),
         )
-
-    def _group(self, stored: StoredBatch, level: Level) -> Ints:
-        release, batch, policy = self.release, stored.batch, self.release.policy
-        finest = release.finest_classes(batch)
-        if finest is None:
-            finest = np.zeros(stored.size, np.int64)
-        classes = release.classes(batch, level)
-        if classes is None or (level.k, level.l, level.t) == (1, 1, 1):
-            classes = finest
-        quasi_cells = HashedRows(batch.truth, policy, b"").content_of(
-            policy.named(ColumnRole.QUASI)
-        )
-        kinds = [name for name in stored.parts if name[0].startswith(_GROUPS)]
-        others = [stored.parts[name] for name in kinds] if stored.absent else []
-
-        def is_sound(groups: Ints) -> Bools:
-            sound: Bools = release.diverse(batch, level, groups)[groups]
-            # A level that comes later must not bring back part of a group that has left another.
-            for other in others:
-                has_left = editions.departed(other, stored.keys.absent)
-                sound &= ~has_left | editions.is_uniform(other, groups.astype(np.uint64))
-            return sound
-
-        people = np.unique(stored.keys.person, return_inverse=True)[1]
-        # An absent row holds another row's cells, so it takes those of its own class here.
-        of_class, present = np.zeros(classes.max() + 1, np.uint64), ~stored.keys.absent
-        of_class[classes[present]] = quasi_cells[present]
-        divisible = editions.is_uniform(classes, np.where(present, quasi_cells, of_class[classes]))
-        return editions.departure_groups(classes, finest, people, divisible, level.k, is_sound)
-
-
-def _groups(level: Level) -> PartName:
-    return f"{_GROUPS} k={level.k} l={level.l} t={level.t!r}", 0
 
 
 def _only(pieces: Iterator[pa.RecordBatch], shown: Bools) -> Iterator[pa.RecordBatch]:

@@ -4,6 +4,10 @@ Copies can be matched row by row through their noisy values. A row that vanished
 would show whose it was, and a row that came back would show who did not. So a released cell never
 changes, and a row that must go takes its *departure group* with it, for good. That is the row's
 class at each level or, where a class is large and all its quasi cells are alike, a part of it.
+
+A person's rows can be linked too, by the values that they repeat, so the groups that left with one
+person could be intersected. A person therefore leaves with an *anonymity set*: everyone in the
+group of one of their rows. All the rows of those people go, each with its own group.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,6 +36,8 @@ class RowKeys:
     complete: Hashes
     absent: Bools
     """Erased, or gone from an extract. Only the row's place is left."""
+    representative: Bools
+    """Absent, and the row whose departure group is its person's anonymity set."""
 
     @classmethod
     def of(cls, rows: HashedRows, rng: np.random.Generator) -> Self:
@@ -41,13 +47,13 @@ class RowKeys:
             person = rows.identifiers[policy.person]
         else:
             person = np.where(key == 0, rng.integers(2**64, size=len(rows), dtype=np.uint64), key)
-        return cls(key, person, rows.content, rows.complete, np.zeros(len(rows), bool))
+        return cls(key, person, rows.content, rows.complete, *np.zeros((2, len(rows)), bool))
 
     @classmethod
     def unknown(cls, people: Hashes) -> Self:
         """For rows that were stored without keys."""
         zeros = np.zeros(len(people), np.uint64)
-        return cls(zeros, people, zeros, zeros, np.zeros(len(people), bool))
+        return cls(zeros, people, zeros, zeros, *np.zeros((2, len(people)), bool))
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
@@ -73,6 +79,19 @@ class RowKeys:
             np.where(erased, 0, hashes) for hashes in (self.content, self.complete)
         )
         return replace(self, content=content, complete=complete, absent=self.absent | leaving)
+
+    def with_representatives(self, left: Bools) -> Self:
+        """Marks one of the rows that have just `left`, of each person who lost several or all.
+
+        A secret hash chooses it. Anyone in its group might therefore have been the cause, and the
+        same rows would have gone.
+        """
+        rows = np.flatnonzero(left)
+        rows = rows[np.argsort(mix(self.take(rows).versions))]
+        people, firsts, counts = np.unique(self.person[rows], return_index=True, return_counts=True)
+        marked = self.representative.copy()
+        marked[rows[firsts[(counts > 1) | ~np.isin(people, self.person[~self.absent])]]] = True
+        return replace(self, representative=marked)
 
     @property
     def versions(self) -> Hashes:
@@ -185,31 +204,29 @@ def compare(
 def departure_groups(
     classes: Ints,
     finest: Ints,
-    people: Ints,
+    people: Hashes,
     divisible: Bools,
     k: int,
     is_sound: Callable[[Ints], Bools],
 ) -> Ints:
     """Each row's group at one level, given its class there and at the finest rung of the ladder.
 
-    The people of each finest class are numbered in the rows' secret order. A class whose rows are
-    all `divisible` is halved, again and again, by the low bits of those numbers, for as long as
-    each part of each finest class has k people and `is_sound` holds for every row. Of any two
-    levels' parts one therefore contains the other, and joined copies show no smaller group.
+    The people of each finest class are ranked by their secret hashes, so that the same people stay
+    together from batch to batch. A class whose rows are all `divisible` is halved by those ranks,
+    again and again, for as long as each part of each finest class has k people and `is_sound`
+    holds for every row. Of any two levels' parts one therefore contains the other, and joined
+    copies show no smaller group.
     """
-    pairs, firsts, pair_of_row = np.unique(
-        finest.astype(np.int64) * (people.max() + 1) + people,
-        return_index=True,
-        return_inverse=True,
+    numbers = np.unique(people, return_inverse=True)[1]
+    _, firsts, pair_of_row = np.unique(
+        finest.astype(np.int64) * len(numbers) + numbers, return_index=True, return_inverse=True
     )
-    in_order = np.argsort(firsts)
-    numbers = np.empty(len(pairs), np.int64)
-    numbers[in_order] = _occurrences(finest[firsts[in_order]])
-    room = np.bincount(finest[firsts])[finest] // max(k, FEWEST_PEOPLE) * divisible
+    ranks, sizes = _occurrences(finest[firsts])[pair_of_row], np.bincount(finest[firsts])[finest]
+    room = sizes // max(k, FEWEST_PEOPLE) * divisible
     halvings = np.full(classes.max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(halvings, classes, np.log2(np.maximum(room, 1)).astype(np.int64))
     while True:
-        parts = numbers[pair_of_row] & ((1 << halvings[classes]) - 1)
+        parts = (ranks << halvings[classes]) // sizes
         groups = np.unique(parts * len(halvings) + classes, return_inverse=True)[1]
         too_fine = (halvings[classes] > 0) & ~is_sound(groups)
         if not too_fine.any():
