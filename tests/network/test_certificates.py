@@ -11,6 +11,7 @@ from tests.support.clocks import signing_clock
 from tests.support.clusters import Cluster, eventually, web_page
 from trustveil.cluster.renewal import renew
 from trustveil.errors import Unavailable
+from trustveil.network.authority import JoinRequest
 from trustveil.network.membership import Membership
 from trustveil.network.ports import free_address
 from trustveil.network.roster import Role
@@ -40,7 +41,8 @@ def test_renewal_reaches_other_organisations_with_no_restart_and_no_file(tmp_pat
         admin = Cluster.create(tmp_path / "admin", owner=False, **OWNER_ONLY)
         clinic = join(admin, tmp_path / "clinic", "clinic", Role.OWNER)
         reader = join(admin, tmp_path / "reader", "reader", Role.RECIPIENT)
-        join(admin, tmp_path / "visitor", "visitor", Role.RECIPIENT, lifetime=300 * DAY)
+        for name, days in (("visitor", 300), ("contractor", 365)):
+            join(admin, tmp_path / name, name, Role.RECIPIENT, lifetime=days * DAY)
     identity_file = clinic.folder("clinic") / "identity.json"
     with closing(clinic.up()):
         pid, keys = clinic.pid("clinic"), identity_file.read_bytes()
@@ -54,6 +56,12 @@ def test_renewal_reaches_other_organisations_with_no_restart_and_no_file(tmp_pat
         metrics = web_page(clinic.client.status()[0]["metrics"])
         ends = float(metrics.split('seconds{certificate="own"} ')[1].split()[0])
         assert days_left(datetime.fromtimestamp(ends, UTC)) == 365
+
+
+def test_a_request_whose_key_would_agree_on_no_secret_is_refused():
+    fields = {"name": "shop", "role": Role.RECIPIENT, "signing_request": ""}
+    with pytest.raises(ValueError, match="not a usable X25519 key"):
+        JoinRequest(**fields, agreement_key="00" * 32)
 
 
 def test_a_folder_left_alone_until_everything_expired_starts(tmp_path):

@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
 
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from filelock import FileLock
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from trustveil.errors import Conflict, InvalidInput
 from trustveil.network.catalogue import Catalogue
@@ -55,6 +56,25 @@ class JoinRequest(_Exchanged):
     address: Address | None = None
     signing_request: str
     agreement_key: str = Field(pattern="^[0-9a-f]{64}$")
+
+    @field_validator("agreement_key")
+    @classmethod
+    def _agrees_on_a_secret(cls, key: str) -> str:
+        """The library refuses the few keys with which every secret would be zero."""
+        try:
+            X25519PrivateKey.generate().exchange(
+                X25519PublicKey.from_public_bytes(bytes.fromhex(key))
+            )
+        except ValueError:
+            raise ValueError("it is not a usable X25519 key") from None
+        return key
+
+
+class _Admission(JoinRequest):
+    """A request as the admin keeps it, to renew the member's certificate."""
+
+    fixed_term: bool = False
+    """The admin gave its last certificate an end, so nothing renews it unasked."""
 
 
 class Invite(_Exchanged):
@@ -122,7 +142,6 @@ class Authority:
                 group = _smallest_group(roster, request.role)
             first_peer = request.role == Role.PEER and not roster.members(Role.PEER)
             certificate = self._certify(request, request.address, lifetime)
-            Record.save(request, self._request_file(request.name))
             self._enter(
                 Member(
                     **request.model_dump(include={"name", "role", "address", "agreement_key"}),
@@ -141,7 +160,8 @@ class Authority:
     def due(self, held: Mapping[str, str]) -> list[str]:
         """Whose certificates are half a year old. `held` has those of this folder's members."""
         known = {**held, **self.directory.renewals.certificates}
-        return [m.name for m in self.directory.roster.entries if _is_due(m, known.get(m.name))]
+        old = (m.name for m in self.directory.roster.entries if _is_due(m, known.get(m.name)))
+        return [name for name in old if not _Admission.load(self._request_file(name)).fixed_term]
 
     def renew_due(self, held: Mapping[str, str]) -> list[str]:
         with self.editing():
@@ -195,7 +215,7 @@ class Authority:
         roster, certificates = self.directory.roster, {}
         members = dict(roster.by_name)
         for member in map(roster.member, names):
-            request = JoinRequest.load(self._request_file(member.name))
+            request = _Admission.load(self._request_file(member.name))
             certificates[member.name] = self._certify(request, member.address, lifetime)
             expires = Holder.of(certificates[member.name]).expires
             members[member.name] = member.model_copy(update={"expires": expires})
@@ -213,9 +233,12 @@ class Authority:
         self, request: JoinRequest, address: str | None, lifetime: timedelta | None
     ) -> str:
         usual = _RECIPIENT_LIFETIME if request.role == Role.RECIPIENT else CERTIFICATE_LIFETIME
-        return self.issuer.issue(
+        certificate = self.issuer.issue(
             request.signing_request, request.name, request.role, address, lifetime or usual
         )
+        kept = _Admission(**request.model_dump() | {"fixed_term": lifetime is not None})
+        Record.save(kept, self._request_file(request.name))
+        return certificate
 
     def _request_file(self, name: str) -> Path:
         return self._folder / "requests" / f"{name}.json"

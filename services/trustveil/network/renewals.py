@@ -29,7 +29,7 @@ class Renewals(Record):
 
 
 def is_due(certificate: str) -> bool:
-    """A certificate for less than a year was meant to end, and is never renewed by itself."""
+    """A certificate for less than a year was meant to end, even if 0.1.0 signed it."""
     starts, ends = validity(certificate)
     # One that starts in the future was signed while the admin's clock was wrong.
     is_fresh = timedelta() <= datetime.now(UTC) - starts < RENEWAL_AGE

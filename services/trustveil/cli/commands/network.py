@@ -28,7 +28,7 @@ def _days(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     )
 
 
-_member_days = _days("it renews by itself, as does any that lasts a year or more")
+_member_days = _days("it renews by itself")
 _group = click.option("--group", help="The peer group of a peer or super-peer.")
 
 
