@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import ssl
 from datetime import timedelta
 
@@ -11,6 +12,7 @@ import pytest
 import trustveil
 from tests.support.clusters import csv_rows, eventually
 from tests.support.http import problem, site
+from trustveil.api.protocol import MAX_HEADER_BYTES
 from trustveil.errors import InvalidInput, Refused
 from trustveil.network.certificates import Issuer, new_key, signing_request
 from trustveil.network.config import read_http_config, write_http_config
@@ -47,6 +49,15 @@ def test_every_call_is_listed_here_and_only_two_are_open(admin):
         assert anonymous.get("/v1/users").headers["www-authenticate"] == "Bearer"
     stated = {f"{m.upper()} {p}": call["x-scope"] for p in paths for m, call in paths[p].items()}
     assert stated == {call: s for call, (s, _) in CALLS.items()} | dict.fromkeys(OPEN, "none")
+
+
+@pytest.mark.rule("R15")
+def test_headers_that_never_end_are_refused(admin):
+    with socket.create_connection((admin.base_url.host, admin.base_url.port), 30) as connection:
+        start = b"GET /v1/health HTTP/1.1\r\nx-long: "
+        connection.sendall(start.ljust(MAX_HEADER_BYTES + 1, b"x"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 431 ")
+    assert admin.get("/v1/health", headers={"x-long": "x" * 100_000}).status_code == 200
 
 
 @pytest.mark.parametrize("scope", Scope)

@@ -11,9 +11,9 @@ from starlette.responses import Response
 from trustveil import errors
 from trustveil.api.schemas import Problem
 from trustveil.network.tokens import NEW_CREDENTIAL
-from trustveil.runtime.rate_limit import SLOW_DOWN
 from trustveil.runtime.telemetry import log
 from trustveil.transport.requests import current_request, new_request_id
+from trustveil.transport.status import SLOW_DOWN
 
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_NAMED = 5

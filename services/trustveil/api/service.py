@@ -6,13 +6,11 @@ import threading
 from pathlib import Path
 
 import uvicorn
-from starlette.exceptions import HTTPException
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from trustveil.api.app import create_app
 from trustveil.api.guard import Guard, Tracing
 from trustveil.api.peers import Peers
-from trustveil.api.problems import problem_of
+from trustveil.api.protocol import BoundedProtocol
 from trustveil.client.client import Client
 from trustveil.client.session import Session
 from trustveil.errors import InvalidInput, TrustveilError, Unavailable
@@ -32,16 +30,6 @@ _IDLE_SECONDS = 75
 _WATCH_SECONDS = 1
 
 
-class _Protocol(HttpToolsProtocol):
-    def send_400_response(self, msg: str) -> None:
-        """As a problem, like every other error."""
-        problem = problem_of(HTTPException(400, "the request is not HTTP, or its URL is too long"))
-        headers = b"".join(b"%s: %s\r\n" % header for header in problem.raw_headers)
-        start = b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n"
-        self.transport.write(start + headers + b"\r\n" + problem.body)
-        self.transport.close()
-
-
 class HttpService:
     name = HTTP
 
@@ -58,7 +46,7 @@ class HttpService:
         self._server = uvicorn.Server(
             uvicorn.Config(
                 Tracing(create_app(self._peers, guard)),
-                http=_Protocol,
+                http=BoundedProtocol,
                 lifespan="off",
                 ws="none",
                 log_config=None,

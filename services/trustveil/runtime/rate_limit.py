@@ -6,9 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from trustveil.errors import LimitExceeded
-
-SLOW_DOWN = "slow-down"
-"""The remedy that tells a limit on rate from a limit on size."""
+from trustveil.transport.status import SLOW_DOWN
 
 
 @dataclass

@@ -9,6 +9,8 @@ from trustveil import errors
 MAX_MESSAGE_BYTES = 16 * 2**20
 OWN_ERROR_KEY = "trustveil-error"
 """Trailing metadata that tells a service's own message from gRPC's, and holds its remedy."""
+SLOW_DOWN = "slow-down"
+"""The remedy that tells a limit on rate from a limit on size."""
 
 _CODES: dict[type[errors.TrustveilError], grpc.StatusCode] = {
     errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
@@ -56,4 +58,4 @@ def error_of(failure: grpc.RpcError, service: str) -> errors.TrustveilError:
         return errors.NotReady(
             f"{service} runs an older Trustveil, which lacks this call; upgrade and restart it"
         )
-    return kind(f"{service}: {details}")
+    return kind(f"{service}: {details}", SLOW_DOWN if "Concurrent RPC limit" in details else "")
