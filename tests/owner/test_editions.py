@@ -1,5 +1,6 @@
 """Append, refresh and erase: what each does to the copies, the store and the ledger."""
 
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.owner.extracts import COLUMNS, KEYED, by_row, edited, patients, witho
 from trustveil.errors import Conflict, InvalidInput, NotFound, NotReady, StorageFault
 from trustveil.owner.inspection import preview
 from trustveil.storage.blobs import BlobStore
+from trustveil.tables.drafting.draft import draft
 from trustveil.tables.summaries import Holding
 
 OPEN_FILES = Path("/proc/self/fd")
@@ -283,3 +285,10 @@ def test_pseudonyms_join_one_recipients_tables_and_nobody_elses(owner):
     assert {each["id"] for each in owner.read("ann", "doses")} == set(ann["id"].to_pylist())
     assert "id" not in owner.read("bob")[0]
     assert "k does not hold" in owner.erase("id-3").notes[-1]
+
+
+def test_a_steward_hears_at_once_that_a_table_without_a_key_allows_no_erasure(owner):
+    rows = patients(0, 200).drop_columns(["id", "row"])
+    text = draft(rows, {}, {})
+    assert "nobody could be erased" in text
+    assert "nobody can be erased" in str(owner.add(rows, tomllib.loads(text)).notes)

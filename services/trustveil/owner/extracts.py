@@ -12,6 +12,7 @@ from trustveil.owner.store import StoredTable, TableContents
 from trustveil.privacy.randomness import secure_generator
 from trustveil.tables.editions import KeyedRows, RowKeys, compare, decoded, without_identifiers
 from trustveil.tables.hashing import HashedRows, Hashes, hash_cells, hash_texts
+from trustveil.tables.policy import Policy
 
 
 def require_key(table: StoredTable) -> None:
@@ -22,6 +23,15 @@ def require_key(table: StoredTable) -> None:
     else:
         return
     raise NotReady(f"{table.name} {cause}", "add-with-key" + "-again" * table.released)
+
+
+def key_notes(policy: Policy) -> list[str]:
+    if policy.key or policy.person:
+        return []
+    return [
+        "The policy has no `key`, so this table cannot be refreshed and nobody can be erased from "
+        "it. Until a copy is fetched, you can add it again with one."
+    ]
 
 
 def keyed(rows: HashedRows) -> KeyedRows:

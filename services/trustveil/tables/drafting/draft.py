@@ -20,6 +20,9 @@ _REAL_LEVELS = {"trusted": (0.25, 5, 0.1), "partner": (0.5, 10, 0.25)}
 _EPISODES = "record case study"
 _FEWEST_PEOPLE = 10
 _ROWS_COMPARED = 50_000
+_NO_KEY = """\
+# No column tells the rows apart, so this table could never be refreshed and nobody could be erased
+# from it. To allow that, give the file a column of ids and draft again."""
 _HEAD = """\
 # These roles are guesses, each with its reason. In doubt, a column is treated as sensitive.
 #   identifier  never released
@@ -66,6 +69,8 @@ def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, ob
     lines = [_HEAD]
     if key:
         lines.append(f"key = {_toml(key.name.text)}    # recognises rows in a later extract")
+    else:
+        lines.append(_NO_KEY)
     if person:
         lines.append(f"person = {_toml(person.name.text)}    # k and epsilon count these, not rows")
     if file:
