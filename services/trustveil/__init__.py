@@ -16,3 +16,13 @@ def connect(where: str | PathLike[str]) -> "Client":
     from trustveil.client.session import Session
 
     return Client(Session.open(Path(where)))
+
+
+def check(where: str | PathLike[str]) -> list[str]:
+    """A sentence for each file of a folder or a backup that is damaged or missing."""
+    from pathlib import Path
+
+    from trustveil.cluster.backup import check_archive
+    from trustveil.cluster.integrity import find_faults
+
+    return find_faults(path) if (path := Path(where)).is_dir() else check_archive(path)

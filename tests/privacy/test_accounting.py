@@ -1,7 +1,7 @@
 import pytest
 from dp_accounting import GaussianDpEvent, pld
 
-from trustveil.privacy.accounting import deviation_of, epsilon_of, mu_squared_of
+from trustveil.privacy.accounting import epsilon_of, mu_squared_of
 
 pytestmark = pytest.mark.rule("R5", "R6")
 
@@ -9,7 +9,7 @@ pytestmark = pytest.mark.rule("R5", "R6")
 def oracle(rounds, delta):
     accountant = pld.PLDAccountant(value_discretization_interval=2e-3)
     for mu_squared in rounds:
-        accountant.compose(GaussianDpEvent(deviation_of(mu_squared)))
+        accountant.compose(GaussianDpEvent(mu_squared**-0.5))
     return accountant.get_epsilon(delta)
 
 

@@ -28,11 +28,6 @@ class Administration:
         self.contacts: list[Contact] = []
         """How the last change reached each service, other than those that are stopped here."""
 
-    @property
-    def unreached(self) -> list[str]:
-        """Services that missed the last change. They get it from the others on their return."""
-        return [contact.name for contact in self.contacts if contact.problem]
-
     def add_member(
         self,
         request: JoinRequest,

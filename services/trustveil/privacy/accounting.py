@@ -30,11 +30,6 @@ def epsilon_of(mu_squared: float, delta: float) -> float:
     return _crossing(lambda epsilon: delta_of(mu_squared, epsilon) <= delta)[1]
 
 
-def deviation_of(mu_squared: float) -> float:
-    """The noise that a sum needs, in units of the clip norm."""
-    return 1 / math.sqrt(mu_squared)
-
-
 def _crossing(passed: Callable[[float], bool]) -> tuple[float, float]:
     """Both sides of the point where `passed` turns true, so that a caller can take the safe one."""
     low, high = 0.0, 1.0

@@ -87,10 +87,6 @@ def extremes(cells: Cells) -> tuple[Any, Any]:
     return ends["min"].as_py(), ends["max"].as_py()
 
 
-def frequencies(cells: Cells) -> NDArray[np.int64]:
-    return np.asarray(pc.value_counts(cells).field("counts"))
-
-
 def plain(cells: Cells) -> Cells:
     return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
 

@@ -8,7 +8,7 @@ from trustveil.lab.runs.model import fit
 from trustveil.lab.splits import random_split
 from trustveil.network.catalogue import MAX_ITEMS
 from trustveil.peer.engines.model.messages import pack_model
-from trustveil.privacy.accounting import deviation_of, mu_squared_of
+from trustveil.privacy.accounting import mu_squared_of
 from trustveil.privacy.clipping import UNIT
 from trustveil.recommend.answers import NO_ITEM, Profiles, RankingRequest
 from trustveil.recommend.model import training
@@ -38,10 +38,8 @@ def trained(rows, earlier=None, budget=MU_SQUARED, parts=None, unrated=None):
     def ask(query, part):
         if parts is not None:
             parts.append(part)
-        noise = rng.normal(0, deviation_of(part), query.size)
-        return clipped_sum(query, users, np.ones(len(users.slots))) / UNIT + noise, deviation_of(
-            part
-        )
+        noise = rng.normal(0, part**-0.5, query.size)
+        return clipped_sum(query, users, np.ones(len(users.slots))) / UNIT + noise, part**-0.5
 
     return training.train(earlier or Totals.nothing(rows.item_count), budget, ask)
 

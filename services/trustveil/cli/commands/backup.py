@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import trustveil
 from trustveil.cli import output
 from trustveil.cli.output import existing_file, folder_path, say
 
@@ -58,10 +59,7 @@ def confirm_restore(services: tuple[str, ...], journal: Path | None, no_journal:
 @click.argument("path", metavar="DIR|ARCHIVE", type=click.Path(exists=True, path_type=Path))
 def check(path: Path) -> None:
     """Verify all that a folder or a backup holds, and name each damaged or missing file."""
-    from trustveil.cluster.backup import check_archive
-    from trustveil.cluster.integrity import find_faults
-
-    faults = find_faults(path) if path.is_dir() else check_archive(path)
+    faults = trustveil.check(path)
     for fault in faults:
         say(fault)
     if faults:

@@ -120,7 +120,7 @@ def export(user: str, out: Path | None) -> None:
 @click.command()
 @click.argument("user")
 def forget(user: str) -> None:
-    """Erase a user here, and retract their disguised row from other nodes."""
+    """Erase a user here, and retract their disguised row from other peers."""
     connected().forget(user)
     say(f"Forgot {user!r}. An import will skip them, until `rate` or `record` names them.")
 

@@ -9,7 +9,7 @@ import click
 from trustveil.cli import output
 from trustveil.cli.output import connected, out_option, say
 
-_node = click.option("--on", "node", metavar="NODE", help="Only this one of the folder's peers.")
+_node = click.option("--on", "node", metavar="PEER", help="Only this one of the folder's peers.")
 _all_peers = click.option("--all", "everyone", is_flag=True, help="Every peer, present or future.")
 _pairs = click.option("--pairs", is_flag=True, help="The network's pair counts, rather than rows.")
 
