@@ -54,6 +54,7 @@ def read_delimited(text: str, path: Path, options: ReadOptions, expected: Expect
     names = first if layout.header else [""] * len(first)
     body = text[sum(map(len, head[:above])) :]
     grid = Grid(path, names, [], np.array([skipped + above + 1]), layout.header, separator)
+    grid = replace(grid, may_group=separator == ";")
     grid = _parse(body or "\n", delimiter, quoted, grid)
     if quoted and options.quoting is None and len(grid):
         _refuse_swallowed_rows(grid, delimiter)

@@ -36,6 +36,8 @@ class Grid:
     """Whether the names are the user's."""
     separator: str | None = None
     """None for a file that is not text, whose rows are not called lines."""
+    may_group: bool = False
+    """Whether the file gives reason to think that a point may separate thousands."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -108,12 +108,12 @@ def _from_typed(grid: Grid, at: int) -> Column:
 
 def _from_text(grid: Grid, at: int, options: ReadOptions) -> Column:
     cells = grid.columns[at]
-    # Where semicolons separate cells, a point may well separate thousands.
-    doubtful = options.decimal is None and grid.separator == ";"
+    doubtful = options.decimal is None and grid.may_group
     numbers = _cast(cells)
     if numbers is not None and pa.types.is_integer(numbers.type):
         return numbers
-    if numbers is not None and options.decimal != "," and not (doubtful and _grouped(cells)):
+    ambiguous = doubtful and all_match(cells, _SPELLINGS[","])
+    if numbers is not None and options.decimal != "," and not ambiguous:
         return numbers
     cells = _signed(without_placeholders(cells))
     mark = options.decimal or _decimal_mark(grid, at, cells, doubtful)
@@ -127,10 +127,6 @@ def _from_text(grid: Grid, at: int, options: ReadOptions) -> Column:
     plain = pc.replace_substring(digits, mark, ".")
     numbers = _cast(plain)
     return plain.cast(pa.float64()) if numbers is None else numbers
-
-
-def _grouped(cells: Column) -> bool:
-    return all_match(cells, _SPELLINGS[","])
 
 
 def _cast(cells: Column) -> "Column | None":
@@ -165,12 +161,11 @@ def _decimal_mark(grid: Grid, at: int, cells: Column, doubtful: bool) -> str:
     point, comma = (flags(matches(cells, spelling)) for spelling in _SPELLINGS.values())
     only_point, only_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
     if only_point or only_comma:
-        return "." if only_point >= only_comma else ","
-    marked = flags(pc.match_substring_regex(cells, "[.,]" if doubtful else ","))
-    grid.refuse(
-        marked & point,
-        at,
-        "may have decimals or thousands",
-        "read-decimal",
-    )
-    return "."
+        # Beside text with decimal commas, a workbook's own numbers still have decimal points.
+        unclear = r"\." if only_comma > only_point and not grid.separator else None
+    else:
+        unclear = "[.,]" if doubtful else ","
+    if unclear:
+        marked = flags(pc.match_substring_regex(cells, unclear))
+        grid.refuse(marked & point & comma, at, "may have decimals or thousands", "read-decimal")
+    return "." if only_point >= only_comma else ","

@@ -83,7 +83,7 @@ def _read_format(path: Path, options: ReadOptions, expected: Expectation) -> Gri
     text = decode(content, path, options.encoding, "read-encoding")
     del content
     if suffixes & {".jsonl", ".ndjson"} or _JSON.match(text):
-        return read_json(text, path)
+        return read_json(text, path, options.decimal or ".")
     return read_delimited(text, path, options, expected)
 
 

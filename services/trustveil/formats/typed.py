@@ -3,6 +3,7 @@
 import json
 import re
 from io import BytesIO
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ def read_parquet(source: pa.NativeFile, path: Path) -> Grid:
     return Grid(path, names, columns, np.arange(len(table)) + 1, header=True)
 
 
-def read_json(text: str, path: Path) -> Grid:
+def read_json(text: str, path: Path, decimal: str) -> Grid:
     """An object on each line, or one array of objects. Numbers keep their digits, as in CSV."""
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+    fraction = str if decimal == "." else methodcaller("replace", ".", decimal)
+    decode = json.JSONDecoder(parse_int=str, parse_float=fraction, parse_constant=str).decode
     array = re.match(r"\s*\[", text)
     records: dict[int, Any] = {}
     for number, line in enumerate([text] if array else text.split("\n"), 1):

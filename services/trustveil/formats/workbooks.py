@@ -5,12 +5,13 @@ import zipfile
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
-from io import BytesIO
+from io import BytesIO, StringIO
 from pathlib import Path
+from typing import TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from trustveil.errors import InvalidInput
 from trustveil.formats.grid import Grid, text_column
@@ -18,6 +19,15 @@ from trustveil.formats.layout import SAMPLE_ROWS, Expectation, find_layout
 from trustveil.formats.options import ReadOptions
 from trustveil.formats.text import require_size
 
+_Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+_Formatting: TypeAlias = tuple[list[int], list[_Range]]
+"""Hidden rows, numbered from 1, and merged cells. The library reads few of these."""
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_GROUPED = re.compile(r" *-?[1-9]\d{0,2}\.\d{3} *")
+_BARE_FORMULA = re.compile(
+    rb'<c r="(\w+)"(?![^>]* t="str")[^>]*><f\b[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row\b(?=[^>]* hidden="(?:1|true)")[^>]* r="(\d+)"')
 
 
@@ -26,19 +36,26 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
         archive = zipfile.ZipFile(BytesIO(content)) if content.startswith(b"PK") else None
         require_size(path, sum(part.file_size for part in archive.infolist()) if archive else 0)
         book = CalamineWorkbook.from_filelike(BytesIO(content))
-        merged = not archive or "mimetype" not in archive.namelist()  # Not read from OpenDocument.
-        load = partial(book.get_sheet_by_name, load_merged_cells=merged)
-        sheet = _sheet(book.sheet_names, load, path, options.sheet)
-        rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-        hidden = _hidden_rows(archive, sheet.name) if archive else []
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        ods = archive is not None and "content.xml" in archive.namelist()
+        load = partial(book.get_sheet_by_name, load_merged_cells=not ods)
+        sheet = _sheet(book, load, path, options.sheet)
+        cells, decimal = sheet.to_python(skip_empty_area=False), options.decimal or "."
+        hidden, merged = _formatting(content, archive, sheet, path)
+    except InvalidInput:
+        raise
+    except (CalamineError, zipfile.BadZipFile, SyntaxError, KeyError, ValueError) as error:
         raise InvalidInput(f"{path} cannot be read as a workbook: {error}") from None
+    # A number that is stored as text may come from a country where points separate thousands.
+    texts = (cell for row in cells[:SAMPLE_ROWS] for cell in row if isinstance(cell, str))
+    grouped = any(map(_GROUPED.fullmatch, texts))
+    rows = [[_text(cell, decimal) for cell in row] for row in cells]
+    del cells
     sample = [[c.strip() for c in row] for row in rows[: SAMPLE_ROWS + (options.skip_rows or 0)]]
     layout = find_layout(sample, options, expected)
     if layout.first_row == len(sample):
         raise InvalidInput(f"{path}: the sheet {sheet.name!r} is empty")
     start, stop = layout.first_data_row, len(rows) - (options.skip_footer or 0)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         if start + (options.header_rows or 1) - 1 <= top < stop and any(rows[top][left:][:1]):
             if right > left:
                 raise InvalidInput(
@@ -50,7 +67,7 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
                 row[left] = rows[top][left]
     names = sample[layout.first_row] if layout.header else [""] * len(rows[0])
     columns = [text_column([row[at] for row in rows[start:stop]]) for at in range(len(names))]
-    grid = Grid(path, names, columns, np.arange(start, stop) + 1, layout.header)
+    grid = Grid(path, names, columns, np.arange(start, stop) + 1, layout.header, may_group=grouped)
     unseen = np.isin(grid.lines, [line for line in hidden if line <= stop and any(rows[line - 1])])
     if unseen.any() and options.hidden_rows is None:
         raise InvalidInput(
@@ -62,13 +79,18 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
 
 
 def _sheet(
-    names: list[str], load: Callable[[str], CalamineSheet], path: Path, wanted: str | None
+    book: CalamineWorkbook, load: Callable[[str], CalamineSheet], path: Path, wanted: str | None
 ) -> CalamineSheet:
+    names = book.sheet_names
     if wanted is None:
         sheets = list(map(load, names))
-        # A sheet of one row or one column is notes, if another holds a table.
-        used = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
-        used = used or [sheet for sheet in sheets if sheet.height]
+        shown = {
+            each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
+        }
+        tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
+        longest = max((sheet.height for sheet in tables if sheet.name in shown), default=0)
+        # A sheet of one row or one column is notes, unless it is longer than every table.
+        used = [sheet for sheet in sheets if sheet in tables or sheet.height > longest]
         if len(used) > 1:
             raise InvalidInput(f"{path} has the sheets {[s.name for s in used]}", "read-sheet")
         return (used or sheets)[0]
@@ -79,19 +101,30 @@ def _sheet(
     return load(found)
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, decimal: str) -> str:
     if isinstance(cell, timedelta):
-        minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
-        return f"{'-' * (cell.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        minutes, seconds = divmod(round(abs(cell).total_seconds(), 3), 60)
+        clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        return "-" * (cell.days < 0) + clock.removesuffix(".000")
     if isinstance(cell, float | bool):
-        return str(cell).lower().removesuffix(".0")
+        return str(cell).lower().removesuffix(".0").replace(".", decimal)
     return str(cell)
 
 
-def _hidden_rows(archive: zipfile.ZipFile, name: str) -> list[int]:
-    """Their numbers from 1, in an .xlsx. The library reads no formatting, which this is."""
-    if "xl/workbook.xml" not in archive.namelist():
-        return []
+def _formatting(
+    content: bytes, archive: zipfile.ZipFile | None, sheet: CalamineSheet, path: Path
+) -> _Formatting:
+    if archive is None:
+        return _xls_hidden_rows(content, sheet.name), sheet.merged_cell_ranges
+    if "content.xml" in archive.namelist():
+        return _ods_formatting(archive.read("content.xml"), sheet)
+    if "xl/workbook.xml" in archive.namelist():
+        return _xlsx_hidden_rows(archive, sheet.name, path), sheet.merged_cell_ranges
+    return [], sheet.merged_cell_ranges
+
+
+def _xlsx_hidden_rows(archive: zipfile.ZipFile, name: str, path: Path) -> list[int]:
+    """Also refuses a formula that was never worked out, which the library reads as empty."""
     book, links = (
         ElementTree.fromstring(archive.read(f"xl/{part}"))
         for part in ("workbook.xml", "_rels/workbook.xml.rels")
@@ -100,4 +133,46 @@ def _hidden_rows(archive: zipfile.ZipFile, name: str) -> list[int]:
     link = next(value for key, value in entry.items() if key.endswith("}id"))
     target = {each.get("Id"): each.get("Target", "") for each in links}[link]
     cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if b"</f>" in cells and (bare := _BARE_FORMULA.search(cells)):
+        raise InvalidInput(
+            f"{path}, cell {bare[1].decode()}: its formula has no saved value; "
+            "open the file in a spreadsheet program and save it"
+        )
     return list(map(int, _HIDDEN_ROW.findall(cells))) if b" hidden=" in cells else []
+
+
+def _ods_formatting(content: bytes, sheet: CalamineSheet) -> _Formatting:
+    hidden: list[int] = []
+    merged: list[_Range] = []
+    if b":visibility=" not in content and b"-spanned=" not in content:
+        return hidden, merged
+    tables = ElementTree.fromstring(content).iter(f"{_ODS}table")
+    table = {each.get(f"{_ODS}name"): each for each in tables}[sheet.name]
+
+    def number(element: ElementTree.Element, of: str) -> int:
+        return int(element.get(f"{_ODS}number-{of}", 1))
+
+    top = 0
+    for row in table.iter(f"{_ODS}table-row"):
+        below, left = top + number(row, "rows-repeated"), 0
+        if row.get(f"{_ODS}visibility", "visible") != "visible":
+            hidden += range(top + 1, min(below, sheet.total_height + 1) + 1)
+        for cell in row:
+            down, across = number(cell, "rows-spanned") - 1, number(cell, "columns-spanned") - 1
+            if down or across:
+                merged.append(((top, left), (top + down, left + across)))
+            left += number(cell, "columns-repeated")
+        top = below
+    return hidden, merged
+
+
+def _xls_hidden_rows(content: bytes, name: str) -> list[int]:
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content, formatting_info=True, on_demand=True, logfile=StringIO()
+        )
+        return [at + 1 for at, row in book.sheet_by_name(name).rowinfo_map.items() if row.hidden]
+    except Exception as error:  # On a damaged file, xlrd fails in many ways.
+        raise ValueError(error) from error
