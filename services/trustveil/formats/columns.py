@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from trustveil.arrays.rows import Ints
 from trustveil.common.ids import MAX_ID_LENGTH
 from trustveil.errors import InvalidInput
+from trustveil.formats.dates import DATE
 from trustveil.formats.grid import Column, Grid, Marks, all_match, matches
 from trustveil.formats.layout import Expectation, plain_name
-from trustveil.formats.numerals import starts_with_numbers
+from trustveil.formats.numerals import starts_with_numbers, whole_if_exact, without_placeholders
 from trustveil.formats.options import ReadOptions
 
 
@@ -65,6 +66,7 @@ _OTHER_ID = re.compile(
 )
 _EPOCH = r"\d{9,13}|\d{16}"
 _DATE = r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})([T ].*)?"
+_ENDS_IN_YEAR = r".*\d.* (19|20)\d\d"
 _OTHER_DATE = re.compile("releas|publi|birth|born|dob|join|regist|sign|expir|due|return|ship|deliv")
 _PROBE_ROWS = 200
 _MOST_KINDS = 12
@@ -95,7 +97,10 @@ def locate(
     if not grid.header:
         _add_placed(grid, found, purposes, needed)
     else:
+        told = set(found)
         _add_named(grid, found, purposes)
+        for purpose in sorted(found.keys() - told):
+            _refuse_twin(grid, found[purpose], purpose)
         if options.user is not None and (at := named(grid, ["name"])) is not None:
             found.setdefault("item", at)
     for purpose in needed:
@@ -117,9 +122,22 @@ def _add_named(grid: Grid, found: dict[str, int], purposes: Sequence[str]) -> No
     if len(other_ids) == 1 and "user" in found:
         found.setdefault("item", other_ids[0])
     for at, name in free.items() if "time" in purposes else ():
-        pattern = _DATE + f"|{_EPOCH}" * bool(re.search("date|time|stamp|(at|on|ed)$", name))
+        timely = re.search("date|time|stamp|(at|on|ed)$", name)
+        pattern = f"{_DATE}|{DATE}" + f"|{_EPOCH}|{_ENDS_IN_YEAR}" * bool(timely)
         if not _OTHER_DATE.search(name) and _begins_with(grid.columns[at], pattern):
             found.setdefault("time", at)
+
+
+def _refuse_twin(grid: Grid, at: int, purpose: str) -> None:
+    own = grid.names[at]
+    for name, cells in zip(grid.names, grid.columns, strict=True):
+        if (name == f"{own}_2" or plain_name(name) == plain_name(own)) and cells != grid.columns[
+            at
+        ]:
+            raise InvalidInput(
+                f"{grid.path}: both {own!r} and {name!r} may hold the {purpose}",
+                f"read-column {purpose}-column",
+            )
 
 
 def _begins_with(cells: Column, pattern: str) -> bool:
@@ -161,6 +179,8 @@ def index_ids(grid: Grid, at: int) -> tuple[list[str], Ints]:
     cells = grid.columns[at]
     if cells.null_count:
         grid.refuse(cells.is_null(), at, "is where an id should be", "read-incomplete")
+    if grid.names[at] in grid.nested:
+        grid.refuse(cells.is_valid(), at, "is a list or an object, not one id")
     encoded = as_ids(cells).combine_chunks().dictionary_encode()
     distinct: Column = pa.chunked_array([encoded.dictionary])
     index = np.asarray(encoded.indices.to_numpy(), np.int32)
@@ -175,12 +195,14 @@ def index_ids(grid: Grid, at: int) -> tuple[list[str], Ints]:
     for faulty, cause in faults:
         if pc.any(faulty).as_py():
             grid.refuse(faulty.take(index), at, cause)
+    # Read as an id, an export's mark for none would make one person out of all the guests.
+    known = without_placeholders(distinct)
+    if 0 < known.null_count < len(known) and all_match(known, r"\d+(\.0)?"):
+        grid.refuse(known.is_null().take(index), at, "is not an id like the others", "read-number")
     return [str(name) for name in distinct.to_pylist()], index
 
 
 def as_ids(cells: Column) -> Column:
-    if pa.types.is_floating(cells.type) and pc.all(pc.equal(pc.floor(cells), cells)).as_py():
-        cells = cells.cast(pa.int64(), safe=False)
-    cells = cells.cast(pa.string())
+    cells = whole_if_exact(cells).cast(pa.string())
     # pandas and spreadsheets write whole numbers so once they have taken them for fractions.
     return pc.utf8_slice_codeunits(cells, 0, -2) if all_match(cells, r"\d+\.0") else cells

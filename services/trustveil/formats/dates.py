@@ -27,6 +27,13 @@ _NAMED_MONTH = rf"({_DAY}\.?[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}"
 _SHORT_YEAR = rf"\d\d?(/\d\d?/|[- ]{_MONTH}[- ])\d\d|\d\d[-.]\d\d[-.]\d\d"
 DATE = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}|{_SHORT_YEAR})({_TIME})?"
 _DIGIT_DATE = r"(19|20)\d\d[01]\d[0-3]\d"
+_DIGIT_FORMATS = {
+    "%Y%m%d": _DIGIT_DATE,
+    "%Y%m%d%H%M": _DIGIT_DATE + r"[0-2]\d[0-5]\d",
+    "%Y%m%d%H%M%S": _DIGIT_DATE + r"[0-2]\d([0-5]\d){2}",
+}
+_UNCLEAR_DIGITS = r"(19|20)\d\d([01]\d)?|[0-3]?\d[0-3]\d(19|20)\d\d"
+"""A year, a month, or a date that ends in its year. As Unix times, these are all in 1970."""
 _LATEST_SECOND = 1e11
 _DAYS_BEFORE_1970 = 25_569
 
@@ -37,10 +44,20 @@ def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
     if cells.null_count == len(cells):
         return None
     dates = cells if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type) else None
+    head = without_placeholders(cells.drop_null()[:64].cast(pa.string())).drop_null()
     if is_text(cells):
         dates = dates_if_any(grid, at, options)
-    if dates is None and all_match(cells[:64].cast(pa.string()), _DIGIT_DATE):
-        dates = dates_in_format(grid, at, "%Y%m%d")
+    if dates is None and len(head):
+        spelling = next(
+            (s for s, digits in _DIGIT_FORMATS.items() if all_match(head, digits)), None
+        )
+        if (
+            not spelling
+            and all_match(head, _UNCLEAR_DIGITS)
+            and not (spelling := options.date_format)
+        ):
+            grid.refuse(cells.is_valid(), at, "is not a Unix time or a clear date", "read-time")
+        dates = dates_in_format(grid, at, spelling) if spelling else None
     if dates is not None:
         microseconds = dates.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return np.asarray(microseconds.to_numpy() / 1e6, np.float64)
@@ -50,7 +67,7 @@ def as_seconds(grid: Grid, at: int, options: ReadOptions) -> Floats | None:
     seconds = as_floats(grid, at, options)
     seconds = np.where(seconds > 0, seconds, np.nan)  # Exports write 0 for an unknown time.
     if not ((seconds < 20_000) | (seconds > 80_000)).any():  # A spreadsheet's days, 1954 to 2119.
-        seconds = (seconds - _DAYS_BEFORE_1970) * 86_400
+        seconds = np.round((seconds - _DAYS_BEFORE_1970) * 86_400)
     for _ in ("ms", "us", "ns"):
         seconds[seconds > _LATEST_SECOND] /= 1000
     return None if np.isnan(seconds).all() else seconds
@@ -104,12 +121,7 @@ def _fits(cell: str, spelling: str) -> bool:
 def _parse_days(grid: Grid, at: int, cells: Column, options: ReadOptions) -> Column:
     from dateutil import parser
 
-    grid.refuse(
-        matches(cells, _SHORT_YEAR),
-        at,
-        "does not give the century",
-        "read-century",
-    )
+    grid.refuse(matches(cells, _SHORT_YEAR), at, "does not give the century", "read-century")
     day_first = _day_first(grid, at, cells, options)
 
     spellings = {_YEAR_FIRST: "%Y/%m/%d", _YEAR_LAST: "%d/%m/%Y" if day_first else "%m/%d/%Y"}
@@ -132,11 +144,15 @@ def _times_of_day(grid: Grid, at: int, cells: Column) -> Column:
         for part in parts.select(["hour", "minute", "second", "hours", "minutes"]).columns
     )
     offset = hours * 60 + np.copysign(minutes, hours)
-    if offset.any():
-        zoneless = flags(matches(parts["zone"], "")) & flags(matches(parts["hours"], ""))
+    zoneless = flags(matches(parts["zone"], "")) & flags(matches(parts["hours"], ""))
+    if zoneless.sum() < flags(parts["hour"].is_valid()).sum():
         grid.refuse(zoneless, at, "has no time zone, though other times in its column have one")
     morning, evening = (flags(matches(parts["half"], f"(?i){half}")) for half in ("am", "pm"))
-    grid.refuse((hour > 23) | (minute > 59) | (second >= 61), at, "has no such time of day")
+    grid.refuse(
+        (hour > np.where(morning, 12, 23)) | (minute > 59) | (second >= 61),
+        at,
+        "has no such time of day",
+    )
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     microseconds = np.rint(((hour * 60 + minute - offset) * 60 + second) * 1e6)
     return pa.chunked_array([microseconds.astype("timedelta64[us]")])

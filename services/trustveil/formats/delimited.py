@@ -47,7 +47,8 @@ def read_delimited(text: str, path: Path, options: ReadOptions, expected: Expect
     quoted = _follows_quoting(text, delimiter, path, options)
     head = _head(text)
     sample, starts = _sample(head, delimiter, quoted)
-    layout = find_layout(sample, replace(options, skip_rows=options.skip_rows and 0), expected)
+    from_top = replace(options, skip_rows=options.skip_rows and 0)
+    layout = find_layout(sample, path, from_top, expected)
     if layout.first_row == len(sample):
         raise InvalidInput(f"{path} is empty")
     first, above = sample[layout.first_row], starts[layout.first_data_row]

@@ -1,7 +1,7 @@
 """The cells of a file, with the means to point at one of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
@@ -38,6 +38,8 @@ class Grid:
     """None for a file that is not text, whose rows are not called lines."""
     may_group: bool = False
     """Whether the file gives reason to think that a point may separate thousands."""
+    nested: Collection[str] = ()
+    """The columns that held lists or objects before they became text."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -101,10 +103,12 @@ def require_shape(path: Path, rows: int, columns: int) -> None:
             raise LimitExceeded(f"{path} has {count:,} {what}; the limit is {limit:,}")
 
 
-def text_column(cells: Sequence[str | None]) -> Column:
+def text_column(cells: "Sequence[str | None] | Column") -> Column:
     """With composed accents and ordinary spaces, as text from any other file has."""
-    composed = normalised(pa.chunked_array([cells], pa.string()), "NFC")
-    return pc.replace_substring(composed, "\N{NO-BREAK SPACE}", " ")
+    text = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells], pa.string())
+    if pc.all(pc.string_is_ascii(text)).as_py():
+        return text
+    return pc.replace_substring(normalised(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
 
 
 def arrow_buffer(content: bytes) -> pa.Buffer:

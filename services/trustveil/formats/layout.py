@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from statistics import median_high
 from string import ascii_lowercase
 from typing import TypeAlias
 
+from trustveil.errors import InvalidInput
 from trustveil.formats.options import ReadOptions
 
 Sample: TypeAlias = Sequence[Sequence[str]]
@@ -21,6 +23,8 @@ NO_VALUE = frozenset(
 """What exports write, in lower case, for a missing number or date. In text they are text."""
 
 _FIGURE = re.compile(r"[-+(\u2212$€£]?[.,]?\d[\d\s.,:/'+\-eETZ%)]*")
+_NUMBERED = re.compile(r"(?i)(v|x|_c|col|column|field|var) ?\d")
+"""What R, Spark and others call a column that has no name."""
 
 
 class Shape(IntEnum):
@@ -97,7 +101,7 @@ class Columns:
         return labels, values
 
 
-def find_layout(sample: Sample, options: ReadOptions, expected: Expectation) -> Layout:
+def find_layout(sample: Sample, path: Path, options: ReadOptions, expected: Expectation) -> Layout:
     """Rows are passed over only above a header, so that no row of data is lost as a title."""
     used = [at for at in range(options.skip_rows or 0, len(sample)) if any(sample[at])]
     header = expected.header if options.header is None else options.header
@@ -105,12 +109,17 @@ def find_layout(sample: Sample, options: ReadOptions, expected: Expectation) -> 
         return Layout(len(sample), header=False)
     if header is False:
         return Layout(used[0], header=False)
-    if options.skip_rows is None:
-        at = _fullest_leading_row([sample[at] for at in used], expected)
-        if header or _is_header(sample[used[at]], sample[used[at] + 1 :], expected):
-            return Layout(used[at], header=True)
-        return Layout(used[0], header=False)
-    return Layout(used[0], header or _is_header(sample[used[0]], sample[used[0] + 1 :], expected))
+    rows = [sample[at] for at in used]
+    at = _fullest_leading_row(rows, expected) if options.skip_rows is None else 0
+    told = {plain_name(name) for name in options.named_columns()}
+    if header or told & set(map(plain_name, rows[at])):
+        return Layout(used[at], header=True)
+    header = _is_header(rows[at], rows[at + 1 :], expected)
+    if header is None:
+        raise InvalidInput(
+            f"{path}: the row {', '.join(rows[at])[:60]!r} may be a header or data", "read-header"
+        )
+    return Layout(used[at if header else 0], header)
 
 
 def _fullest_leading_row(rows: Sample, expected: Expectation) -> int:
@@ -135,10 +144,18 @@ def _names_known(row: Sequence[str], expected: Expectation) -> bool:
     return known >= min(2, filled(row)) > 0
 
 
-def _is_header(row: Sequence[str], below: Sample, expected: Expectation) -> bool:
+def _is_header(row: Sequence[str], below: Sample, expected: Expectation) -> bool | None:
+    """None if it cannot be told, and a wrong guess would settle the columns by their place."""
     if _names_known(row, expected):
         return True
     labels, values = Columns(below).votes(row)
-    if labels or values:
+    if len(row) > 2 and list(row) == list(map(str, range(len(row)))):  # As pandas numbers them.
+        return None
+    if labels or values or not expected.known_names:
         return labels >= values
-    return not expected.known_names
+    if any(plain_name(cell) in expected.known_names for cell in row):
+        return None
+    # Users and items recur, so a row that shares neither with the others stands out.
+    recurring = any(len(set(column)) < len(column) for column in zip(*below, strict=False))
+    wordy = all(shape_of(cell) is Shape.WORDS or _NUMBERED.fullmatch(cell) for cell in row)
+    return None if expected.several_columns and recurring and wordy else False

@@ -55,6 +55,15 @@ def as_floats(grid: Grid, at: int, options: ReadOptions) -> Floats:
     return np.asarray(numbers.to_numpy(), np.float64)
 
 
+def whole_if_exact(cells: Column) -> Column:
+    """Floating-point numbers as integers, if all are whole and none can have been rounded."""
+    if pa.types.is_floating(cells.type):
+        numbers = cells.drop_null().to_numpy()
+        if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
+            return cells.cast(pa.int64())
+    return cells
+
+
 def at_limits(cells: Column) -> Column:
     """Censored numbers, such as >89 or <0.5, as the nearest number that they allow."""
     whole = not pc.any(pc.match_substring_regex(cells, r"[.,]\d")).as_py()

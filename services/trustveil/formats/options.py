@@ -49,6 +49,11 @@ class ReadOptions:
     wide: bool = False
     """A row for each user and a column for each item."""
 
+    def named_columns(self) -> list[str]:
+        """The columns that are chosen by a header's name, and not by number or from `names`."""
+        chosen = (value for name, value in vars(self).items() if name.endswith("_column"))
+        return [] if self.names else [name for name in chosen if name and not name.isdigit()]
+
     def for_catalogue(self) -> "ReadOptions":
         """Those that also apply to a catalogue that is read beside ratings or events."""
         kept = ("encoding", "quoting", "hidden_rows", "id_column", "title_column")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from trustveil.arrays.interactions import Interactions
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows, Scale
 from trustveil.errors import InvalidInput
+from trustveil.formats.annotations import refuse_footer
 from trustveil.formats.columns import MOST_UNNAMED_COLUMNS, index_ids, locate, named
 from trustveil.formats.dates import as_seconds, whole_seconds
 from trustveil.formats.grid import Grid
@@ -51,6 +52,7 @@ def read_ratings(
         return _read_long(grid, options, scale)
     if not grid.header and options.header is None:  # Item numbers, which look like ratings.
         grid = read_interactions(path, replace(options, header=True), "ratings")
+    refuse_footer(grid, options, notes=False)
     cells = _cells(grid, options)
     return _from_wide(grid, cells, _rated(cells, options.unrated), index_ids(grid, 0), scale)
 

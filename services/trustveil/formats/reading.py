@@ -22,6 +22,8 @@ from trustveil.formats.typed import read_json, read_labelled, read_parquet
 MAX_CELL_CHARACTERS = 1_000_000
 
 _JSON = re.compile(r'\s*\[?\s*\{\s*"[^"\n]*"\s*:')
+_MARKUP = re.compile(r"(?i)\s*<(\?xml|!doctype|html|table)\b")
+_RULE = r" *:?-{3,}:? *"
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET_SIGNATURE = b"PAR1"
 
@@ -44,6 +46,7 @@ def read_grid(path: Path, options: ReadOptions, expected: Expectation) -> Grid:
                     f"limit of {MAX_CELL_CHARACTERS:,} characters"
                 )
     grid = grid.where(np.arange(1, len(grid) + 1) >= (options.header_rows or 1))
+    grid = _without_repeated_headers(grid)
     columns = on_all_cores(lambda column: _trimmed(column, options.missing), grid.columns)
     used = [
         at for at, column in enumerate(columns) if grid.names[at] or column.null_count < len(column)
@@ -78,13 +81,30 @@ def _read_format(path: Path, options: ReadOptions, expected: Expectation) -> Gri
 
         return read_workbook(content, path, options, expected)
     suffixes = {suffix.lower() for suffix in path.suffixes}
-    if (stata := ".dta" in suffixes) or content.startswith((b"$FL2", b"$FL3")):
+    stata = ".dta" in suffixes or content.startswith(b"<stata_dta>")
+    if stata or content.startswith((b"$FL2", b"$FL3")):
         return read_labelled(content, path, options.encoding, stata)
     text = decode(content, path, options.encoding, "read-encoding")
     del content
     if suffixes & {".jsonl", ".ndjson"} or _JSON.match(text):
         return read_json(text, path, options.decimal or ".")
+    if _MARKUP.match(text):
+        raise InvalidInput(f"{path} is HTML or XML; save it as CSV or .xlsx")
     return read_delimited(text, path, options, expected)
+
+
+def _without_repeated_headers(grid: Grid) -> Grid:
+    """Joined files repeat their header, and a database's report rules it off with dashes."""
+    if not grid.header or len(grid.names) < 2 or not all(map(is_text, grid.columns)):
+        return grid
+    repeated = np.ones(len(grid), np.bool_)
+    for name, cells in zip(grid.names, grid.columns, strict=True):
+        rule = [cell for cell in cells[:1].to_pylist() if re.fullmatch(_RULE, cell or "")]
+        forms = pa.array([name or None, f" {name}", f"\N{BYTE ORDER MARK}{name}", *rule])
+        repeated &= flags(pc.is_in(cells, forms))
+        if not repeated.any():
+            break
+    return grid.where(~repeated)
 
 
 def _trimmed(column: Column, missing: Sequence[str]) -> Column:

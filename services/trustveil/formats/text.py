@@ -1,5 +1,6 @@
 """A user's file as bytes, as text or as TOML."""
 
+import codecs
 import gzip
 import lzma
 import tomllib
@@ -82,6 +83,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None, remedy: str 
         ) from None
     if "\0" in text[:8]:
         raise InvalidInput(f"{path}, line 1: a zero byte is not text in {name}", remedy)
+    if content.startswith(codecs.BOM_UTF8) and not codecs.lookup(name).name.startswith("utf-8"):
+        raise InvalidInput(f"{path} is marked as UTF-8, so it is not text in {name}", remedy)
     text = plain_text(text.removeprefix("\N{BYTE ORDER MARK}"))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

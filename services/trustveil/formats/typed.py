@@ -13,9 +13,14 @@ import pyarrow.compute as pc
 
 from trustveil.errors import InvalidInput
 from trustveil.formats.grid import Column, Grid, blank, require_shape, text_column
+from trustveil.formats.numerals import whole_if_exact
 from trustveil.formats.text import require_size
 
-_NO_ANSWER = re.compile(r"(?i)refus|(don.?t|do not) know|no answer|not (appl|asked|answ)|missing")
+_JSON_FORMS = "write an object on each line, or one array of objects"
+_NO_ANSWER = re.compile(
+    r"(?i)refus(ed|al)|(don.?t|do not) know|no answer|not (appl|asked|answ)"
+    r"|^\W*((system|data) )?missing"
+)
 
 
 def read_parquet(source: pa.NativeFile, path: Path) -> Grid:
@@ -36,7 +41,8 @@ def read_parquet(source: pa.NativeFile, path: Path) -> Grid:
         except pa.ArrowInvalid:
             raise InvalidInput(f"{path}, column {name}: it holds bytes that are not text") from None
     names = [name.strip() for name in table.column_names]
-    return Grid(path, names, columns, np.arange(len(table)) + 1, header=True)
+    nested = [field.name.strip() for field in table.schema if pa.types.is_nested(field.type)]
+    return Grid(path, names, columns, np.arange(len(table)) + 1, header=True, nested=nested)
 
 
 def read_json(text: str, path: Path, decimal: str) -> Grid:
@@ -52,7 +58,9 @@ def read_json(text: str, path: Path, decimal: str) -> Grid:
         except (json.JSONDecodeError, RecursionError) as error:
             number += getattr(error, "lineno", 1) - 1
             cause = getattr(error, "msg", "it is nested too deeply")
-            raise InvalidInput(f"{path}, line {number} is not valid JSON: {cause}") from None
+            raise InvalidInput(
+                f"{path}, line {number} is not valid JSON: {cause}; {_JSON_FORMS}"
+            ) from None
     records = dict(enumerate(records[1], 1)) if array else records
     names: dict[str, Any] = {}
     for number, record in records.items():
@@ -60,8 +68,12 @@ def read_json(text: str, path: Path, decimal: str) -> Grid:
             raise InvalidInput(f"{path}, row {number} is not a JSON object")
         names |= record
     require_shape(path, len(records), len(names))
+    nested = [name for name, value in names.items() if isinstance(value, list | dict)]
+    wraps = any(isinstance(value, list) and dict in map(type, value) for value in names.values())
+    if len(records) == 1 and not array and nested and (wraps or len(nested) == len(names)):
+        raise InvalidInput(f"{path} is one JSON object around {nested[0]!r}; {_JSON_FORMS}")
     columns = [text_column([_text(row.get(name)) for row in records.values()]) for name in names]
-    return Grid(path, list(names), columns, np.array(list(records)), header=True)
+    return Grid(path, list(names), columns, np.array(list(records)), header=True, nested=nested)
 
 
 def read_labelled(content: bytes, path: Path, encoding: str | None, stata: bool) -> Grid:
@@ -86,12 +98,8 @@ def _labelled(cells: list[Any], labels: dict[Any, str]) -> Column:
     if labels and labels.keys() >= set(cells) - {None, ""}:
         return text_column([labels.get(cell) for cell in cells])
     unanswered = {code for code, label in labels.items() if _NO_ANSWER.search(label)}
-    column = _plain(pa.chunked_array([[None if cell in unanswered else cell for cell in cells]]))
-    if pa.types.is_floating(column.type):
-        numbers = column.drop_null().to_numpy()
-        if ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all():
-            return column.cast(pa.int64())
-    return column
+    answers = pa.chunked_array([[None if cell in unanswered else cell for cell in cells]])
+    return whole_if_exact(_plain(answers))
 
 
 def _plain(column: Column) -> Column:
@@ -101,7 +109,7 @@ def _plain(column: Column) -> Column:
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return text_column(list(map(_text, column.to_pylist())))
     if re.search("string|binary|null", str(kind)):
-        return column.cast(pa.string())
+        return text_column(column.cast(pa.string()))
     return blank(column, pc.is_nan(column)) if pa.types.is_floating(kind) else column
 
 

@@ -41,8 +41,6 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
         sheet = _sheet(book, load, path, options.sheet)
         cells, decimal = sheet.to_python(skip_empty_area=False), options.decimal or "."
         hidden, merged = _formatting(content, archive, sheet, path)
-    except InvalidInput:
-        raise
     except (CalamineError, zipfile.BadZipFile, SyntaxError, KeyError, ValueError) as error:
         raise InvalidInput(f"{path} cannot be read as a workbook: {error}") from None
     # A number that is stored as text may come from a country where points separate thousands.
@@ -51,7 +49,7 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
     rows = [[_text(cell, decimal) for cell in row] for row in cells]
     del cells
     sample = [[c.strip() for c in row] for row in rows[: SAMPLE_ROWS + (options.skip_rows or 0)]]
-    layout = find_layout(sample, options, expected)
+    layout = find_layout(sample, path, options, expected)
     if layout.first_row == len(sample):
         raise InvalidInput(f"{path}: the sheet {sheet.name!r} is empty")
     start, stop = layout.first_data_row, len(rows) - (options.skip_footer or 0)
