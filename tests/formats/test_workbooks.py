@@ -1,12 +1,14 @@
 """What a sheet shows is what is read, in each format."""
 
 import zipfile
+from contextlib import suppress
 from datetime import timedelta
 
 import openpyxl
 import pytest
 
 from tests.support.files import EXPORTS, refused, saved, workbook
+from trustveil.errors import TrustveilError
 from trustveil.formats.options import ReadOptions
 from trustveil.formats.tables import read_table
 
@@ -103,3 +105,15 @@ def test_a_decimal_comma_applies_to_text_and_not_to_stored_numbers(tmp_path):
 def test_a_duration_keeps_its_fraction_of_a_second(tmp_path):
     path = workbook(tmp_path, A=[["lap", "n"], [timedelta(seconds=61.25), 1]])
     assert read_table(path)["lap"].to_pylist() == ["00:01:01.250"]
+
+
+@pytest.mark.parametrize("name", ["hidden_row.xls", "survey.sav", "a.xlsx", "a.ods"])
+def test_a_damaged_file_is_read_or_refused(tmp_path, name):
+    workbook(tmp_path, "a.xlsx", A=ROWS)
+    ods(tmp_path, row(cell("id")), row(cell(1), attributes='table:visibility="filter"'))
+    whole = ((tmp_path if name.startswith("a.") else EXPORTS) / name).read_bytes()
+    # A zip file's directory is at its end, and the other formats' at their start.
+    for at in range(len(whole) - 300, len(whole)) if name.startswith("a.") else range(150, 450):
+        with suppress(TrustveilError):
+            damage = b"\0" if name.endswith("sav") else b"\x7f"
+            read_table(saved(tmp_path, whole[:at] + damage + whole[at + 1 :], f"bad-{name}"))

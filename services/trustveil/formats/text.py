@@ -18,6 +18,7 @@ MAX_BYTES = 2_000_000_000
 """After unpacking. Below 2 GiB, so that a column's text fits one Arrow array."""
 MAX_TEXT_BYTES = 16_000_000
 """For policies, settings and other files that people type."""
+ARCHIVE_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 _CHUNK_BYTES = 1 << 24
 
@@ -35,14 +36,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
             content = b"".join(islice(chunks, limit // _CHUNK_BYTES + 1))
     except FileNotFoundError:
         raise NotFound(f"{path}: no such file") from None
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-        lzma.LZMAError,
-    ) as error:
+    except ARCHIVE_ERRORS as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidInput(f"{path} cannot be read: {cause}") from None
     require_size(path, len(content), limit)

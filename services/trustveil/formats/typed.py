@@ -90,7 +90,7 @@ def read_labelled(content: bytes, path: Path, encoding: str | None, stata: bool)
         ) from None
     columns = [_labelled(cells[name], about.variable_value_labels.get(name, {})) for name in cells]
     rows = len(columns[0]) if columns else 0
-    return Grid(path, list(cells), columns, np.arange(rows) + 1, header=True)
+    return Grid(path, [name or "" for name in cells], columns, np.arange(rows) + 1, header=True)
 
 
 def _labelled(cells: list[Any], labels: dict[Any, str]) -> Column:

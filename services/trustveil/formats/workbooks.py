@@ -17,7 +17,7 @@ from trustveil.errors import InvalidInput
 from trustveil.formats.grid import Grid, text_column
 from trustveil.formats.layout import SAMPLE_ROWS, Expectation, find_layout
 from trustveil.formats.options import ReadOptions
-from trustveil.formats.text import require_size
+from trustveil.formats.text import ARCHIVE_ERRORS, require_size
 
 _Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 _Formatting: TypeAlias = tuple[list[int], list[_Range]]
@@ -41,7 +41,7 @@ def read_workbook(content: bytes, path: Path, options: ReadOptions, expected: Ex
         sheet = _sheet(book, load, path, options.sheet)
         cells, decimal = sheet.to_python(skip_empty_area=False), options.decimal or "."
         hidden, merged = _formatting(content, archive, sheet, path)
-    except (CalamineError, zipfile.BadZipFile, SyntaxError, KeyError, ValueError) as error:
+    except (CalamineError, SyntaxError, LookupError, ValueError, *ARCHIVE_ERRORS) as error:
         raise InvalidInput(f"{path} cannot be read as a workbook: {error}") from None
     # A number that is stored as text may come from a country where points separate thousands.
     texts = (cell for row in cells[:SAMPLE_ROWS] for cell in row if isinstance(cell, str))
