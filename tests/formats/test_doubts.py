@@ -148,3 +148,25 @@ def test_a_zipped_stata_file_keeps_a_labelled_answer(tmp_path):
 
 def test_one_row_of_json_may_have_a_list(tmp_path):
     assert read_items(saved(tmp_path, '{"id": 1, "tags": ["a", "b"]}')).ids == ["1"]
+
+
+def test_row_numbers_are_not_users(tmp_path):
+    path = saved(tmp_path, "".join(f"{row},{row % 3 + 11},{row},4\n" for row in range(10)))
+    with refused("row's number.*--user-column"):
+        read_ratings(path)
+    ratings = read_ratings(path, ReadOptions(user_column="2", item_column="3"))
+    assert (ratings.users, set(ratings.values)) == (["11", "12", "13"], {4})
+
+
+def test_an_author_is_not_taken_for_the_title(tmp_path):
+    path = saved(tmp_path, "1,Jane Austen,Mansfield Park\n2,Leo Tolstoy,War and Peace\n")
+    with refused("may be the title.*--title-column"):
+        read_items(path)
+    assert read_items(path, ReadOptions(title_column="3")).titles[1] == "War and Peace"
+
+
+def test_a_short_row_does_not_hide_that_quotes_swallow_rows(tmp_path):
+    with refused("line 2.*whole rows"):
+        read_events(
+            saved(tmp_path, 'user,item,say\n1,a,"Wet\n2,b\n2,c,ok\n3,c,27"\n4,d,x\n5,d,y\n')
+        )

@@ -144,19 +144,23 @@ def _id_position(grid: Grid, options: ReadOptions, used_in: FilePairs | None) ->
 
 
 def _title_position(grid: Grid, options: ReadOptions, id_at: int) -> int | None:
-    """The column so named or, with no header, the first in which most items have words."""
+    """The column so named or, with no header, the one in which most items have words."""
     if options.title_column:
         return grid.position(options.title_column, "title")
     if grid.header:
         return named(grid, NAMES["title"], taken=[id_at])
-    return next(
-        (at for at, cells in enumerate(grid.columns) if at != id_at and _holds_titles(cells)), None
-    )
+    wordy = [at for at, cells in enumerate(grid.columns) if at != id_at and _varies(cells, _WORDS)]
+    for at in wordy[1:]:
+        if _varies(grid.columns[at], r"[^|]*\pL \pL[^|]*"):
+            cause = f"may be the title as well as column {wordy[0] + 1}"
+            raise grid.fault(0, at, cause, "read-titles")
+    return wordy[0] if wordy else None
 
 
-def _holds_titles(cells: Column) -> bool:
+def _varies(cells: Column, pattern: str) -> bool:
+    """Whether most cells match, and most differ."""
     head = cells[:1000].cast(pa.string())
-    return bool(flags(matches(head, _WORDS)).mean() > 0.5 and len(head.unique()) > len(head) / 2)
+    return bool(flags(matches(head, pattern)).mean() > 0.5 and len(head.unique()) > len(head) / 2)
 
 
 def _refuse_interactions(

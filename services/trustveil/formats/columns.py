@@ -70,6 +70,7 @@ _ENDS_IN_YEAR = r".*\d.* (19|20)\d\d"
 _OTHER_DATE = re.compile("releas|publi|birth|born|dob|join|regist|sign|expir|due|return|ship|deliv")
 _PROBE_ROWS = 200
 _MOST_KINDS = 12
+_FEWEST_NUMBERED = 10
 
 
 def named(grid: Grid, names: Sequence[str], taken: Sequence[int] = ()) -> int | None:
@@ -156,6 +157,10 @@ def _add_placed(
     # Among the first two columns, a long number is an id.
     times = [at for at in heads if _begins_with(heads[at], _DATE + f"|{_EPOCH}" * (at > 1))]
     free = [at for at in heads if at not in times]
+    if 0 in free and len(free) > len(set(needed) - set(found)) and _numbers_rows(heads[0]):
+        if "user" in needed and "user" not in found:
+            raise grid.fault(0, 0, "may be a row's number, not a user", "read-swapped")
+        free = free[1:] if "user" in found else free
     for purpose in needed:
         if purpose not in found and free:
             found[purpose] = free.pop(0)
@@ -172,6 +177,11 @@ def _add_placed(
     for purpose, candidates in (("time", times), ("kind", kinds)):
         if purpose in purposes and candidates:
             found.setdefault(purpose, candidates[0])
+
+
+def _numbers_rows(head: Column) -> bool:
+    counts = [[str(start + row) for row in range(len(head))] for start in (0, 1)]
+    return len(head) >= _FEWEST_NUMBERED and head.to_pylist() in counts
 
 
 def index_ids(grid: Grid, at: int) -> tuple[list[str], Ints]:

@@ -212,8 +212,8 @@ def _refuse_swallowed_rows(grid: Grid, delimiter: str) -> None:
         for row in np.flatnonzero(flags(pc.match_substring(cells, "\n"))).tolist():
             text = f"{delimiter * at}{cells[row].as_py()}{delimiter * (last - at)}"
             rows = [line.split(delimiter) for line in text.split("\n") if line]
-            widths = set(map(len, rows))
-            whole = widths == {last + 1} or (min(widths) > last and all(map(is_row, rows[1:])))
-            if whole and len(rows) > 1:
+            alike = sum(len(cells) > last and is_row(cells) for cells in rows[1:])
+            whole = set(map(len, rows)) == {last + 1} or 2 * alike >= len(rows)
+            if whole and len(rows) > 1 and len(rows[0]) > last:
                 cause = f"is one quoted cell, but reads as {len(rows)} whole rows"
                 raise grid.fault(row, at, cause, "read-swallowed")
