@@ -106,3 +106,9 @@ def test_a_damaged_manifest_gives_finite_figures_or_a_refusal(releases, level, c
             )
             answered += 1
     assert count / 20 < answered < count * 0.9
+
+
+def test_half_of_a_character_in_a_manifest_is_refused(tmp_path):
+    (tmp_path / "m.json").write_text('{"table": "\\ud800"}')
+    with pytest.raises(InvalidInput, match="not JSON"):
+        load_manifest(tmp_path / "m.json")

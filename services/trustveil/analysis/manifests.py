@@ -1,6 +1,5 @@
 """A manifest as untrusted input: every figure that an estimate will use is checked here."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from trustveil.errors import InvalidInput
 from trustveil.formats.text import decode, read_bytes
@@ -42,8 +42,8 @@ def load_manifest(source: Manifest | Mapping[str, Any] | Path) -> Manifest:
 
 def _read_json(path: Path) -> Any:
     try:
-        return json.loads(decode(read_bytes(path, _MAX_BYTES), path))
-    except (ValueError, RecursionError) as error:
+        return from_json(decode(read_bytes(path, _MAX_BYTES), path))
+    except ValueError as error:
         raise InvalidInput(f"{path} is not JSON: {error}") from None
 
 

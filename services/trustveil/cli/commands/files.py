@@ -17,6 +17,8 @@ REMEDIES = {
     "read-backslash": "give --quoting backslash if the file escapes them with a backslash",
     "read-swallowed": "give --quoting none if quotation marks are ordinary text, or "
     "--quoting double if it is one cell",
+    "read-header": "give --header or --no-header, or name its columns with --user-column or "
+    "--id-column",
     "read-header-rows": "give --header-rows {} to read the names from the first and pass over "
     "the rest (or --header-rows 1 if it is data)",
     "read-footer": "give --skip-footer 1 to leave it out (or --skip-footer 0 if it is data)",
