@@ -81,6 +81,14 @@ def test_the_command_needs_only_the_two_files(releases, tmp_path):
     assert failed.returncode and "--manifest" in failed.stderr and "Traceback" not in failed.stderr
 
 
+@pytest.mark.parametrize("level", ["partner", "public"])
+def test_an_answer_says_when_the_copy_lacks_the_newest_rows(releases, level):
+    copy, manifest = releases[level]
+    for waiting in (False, True):
+        notes = ReleasedCopy(copy, replace(manifest, waiting=waiting)).mean("income").notes
+        assert any("newer rows" in note for note in notes) == waiting
+
+
 def test_one_value_can_be_the_outcome_or_a_predictor(releases):
     copy = ReleasedCopy(*releases["partner"])
     yes, no = (copy.logit(f"ill[{value}] ~ city[Oslo]")["city[Oslo]"] for value in ("yes", "no"))

@@ -50,6 +50,8 @@ def caveats(manifest: Manifest, design: Design) -> Iterator[str]:
         yield "A person may have several rows, and the intervals are widened for that."
     if manifest.missing_rows:
         yield f"This edition lacks {manifest.missing_rows:,} earlier rows, and describes the rest."
+    if manifest.waiting:
+        yield "The table has newer rows that are not in this copy yet, so they are not counted."
 
 
 def _sandwich(table: pa.Table, manifest: Manifest, influences: Doubles) -> Doubles:
