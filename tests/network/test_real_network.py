@@ -8,10 +8,12 @@ import pytest
 
 import trustveil
 from tests.support.clusters import Cluster, cli, csv_rows, eventually
+from trustveil.cli.status import partner_warnings
 from trustveil.client.session import Session
 from trustveil.cluster.generated import generate_ratings
 from trustveil.errors import Refused, TrustveilError
 from trustveil.network.identity import MemberIdentity
+from trustveil.transport.gossip import FIRST_RELEASE, Contact
 from trustveil.wire.v1 import node_pb2, peer_pb2
 from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 from trustveil.wire.v1.peer_pb2_grpc import PeerServiceStub
@@ -50,6 +52,10 @@ def network(tmp_path_factory):
         yield folders
 
 
+def test_a_founder_is_told_to_start_the_renewal(tmp_path):
+    assert f"-C {tmp_path / 'admin'} up\n" in cli("init", tmp_path / "admin", "--ca-only").stderr
+
+
 def test_no_folder_or_exchanged_file_holds_anothers_key(network):
     base = network["admin"].root.parent
     holders = {}
@@ -65,6 +71,13 @@ def test_members_who_joined_one_by_one_train_together(network):
     assert not network["library"].client.train().provenance.missing
     assert len(csv_rows(network["club"].cli("recommend", "user-3", "-n", "4").stdout)) == 4
     assert "trainer" in network["shop"].cli("train", ok=False).stderr
+
+
+def test_status_says_what_each_partner_on_the_first_release_holds_up(network):
+    roster = network["shop"].client.session.folder.directory().roster
+    partners = [Contact(name, FIRST_RELEASE) for name in ("library", "hub")]
+    peer, superpeer = map(str, partner_warnings(partners, roster))
+    assert "cannot train the model" in peer and "cannot add up pair counts" in superpeer
 
 
 @pytest.mark.parametrize("outsider", ["shop", "admin"])

@@ -11,11 +11,17 @@ from trustveil.errors import StorageFault, TrustveilError
 from trustveil.network.certificates import expiry_warning, validity
 from trustveil.network.membership import Membership
 from trustveil.network.rehearsal import DETACHED
+from trustveil.network.roster import Role, Roster
 from trustveil.transport.gossip import FIRST_RELEASE, Contact
 
 _COLUMNS = ["name", "role", "group", "address", "pid", "healthy", "users"]
 _BUDGET = ["epsilon_spent", "epsilon_remaining"]
 _CLOCK_WARNING_SECONDS = 600
+_UNTIL_UPGRADED = {
+    Role.PEER: "it cannot train the model with upgraded peers, and ",
+    Role.SUPERPEER: "it cannot add up pair counts, and ",
+    Role.OWNER: "upgraded recipients cannot fetch its tables, and ",
+}
 
 
 def show_status(client: Client, as_json: bool) -> None:
@@ -27,7 +33,8 @@ def show_status(client: Client, as_json: bool) -> None:
         local = client.operations.local_processes()
         try:
             partners = client.operations.partners()
-            warnings += [*_folder_warnings(client, folder), *_partner_warnings(partners)]
+            roster = folder.directory().roster
+            warnings += [*_folder_warnings(client, folder), *partner_warnings(partners, roster)]
         except StorageFault as fault:
             warnings.append(fault)
     if as_json:
@@ -89,14 +96,15 @@ def _folder_warnings(client: Client, folder: Membership) -> Iterator[TrustveilEr
     yield from filter(None, warnings)
 
 
-def _partner_warnings(partners: list[Contact]) -> Iterator[TrustveilError]:
+def partner_warnings(partners: list[Contact], roster: Roster) -> Iterator[TrustveilError]:
     for partner in partners:
         if partner.problem:
             yield TrustveilError(partner.problem)
         elif partner.software == FIRST_RELEASE and partner.clock_ahead is None:
+            loss = _UNTIL_UPGRADED.get(roster.member(partner.name).role, "")
             yield TrustveilError(
-                f"{partner.name} runs Trustveil {FIRST_RELEASE}; until it is upgraded, its "
-                "certificate is not renewed by itself"
+                f"{partner.name} runs Trustveil {FIRST_RELEASE}; until it is upgraded, {loss}"
+                "its certificate is not renewed by itself"
             )
         elif abs(ahead := partner.clock_ahead or 0) > _CLOCK_WARNING_SECONDS:
             yield TrustveilError(

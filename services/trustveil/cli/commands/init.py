@@ -93,7 +93,9 @@ def init(
             )
         elif unlisted := len(set(history.items).difference(catalogue.items)):
             say(f"{unlisted:,} of their items are not in {items}. {UNTIL_LISTED}")
-    say(f"Next: trustveil -C {folder} {'member add REQUEST --out INVITE' if ca_only else 'up'}")
+    say(f"Next: trustveil -C {folder} up")
+    if ca_only:
+        say("That renews the members' certificates. Admit each member with `member add`.")
 
 
 SECTION = "Run a cluster"
