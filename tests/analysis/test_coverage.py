@@ -97,6 +97,24 @@ def test_columns_that_are_replaced_together_are_corrected_together():
         assert term.estimate == pytest.approx(truth.get(term.name, 0), abs=0.015)
 
 
+def test_the_tail_of_a_skewed_quasi_column_is_not_mistaken_for_its_bulk():
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=8000)
+    table = pa.table(
+        {
+            "income": np.exp(10 + 0.7 * score).round(),
+            "age": rng.integers(20, 80, len(score)),
+            "region": rng.choice(list("abcde"), len(score)),
+            "spending": (score + rng.normal(size=len(score))).round(2),
+        }
+    )
+    roles = dict.fromkeys(["income", "age", "region"], "quasi") | {"spending": "numeric"}
+    _, copy = copy_at(table, roles, LEVELS["trusted"])
+    for question in (Question("mean", ("income",)), Question("ols", ("spending ~ income",))):
+        term = question.ask(copy)["income"]
+        assert term.low < question.truth(table)["income"] < term.high
+
+
 def test_a_column_with_heavy_ties_is_corrected():
     rng = np.random.default_rng(0)
     group = rng.random(40_000) < 0.5

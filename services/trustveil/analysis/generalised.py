@@ -1,9 +1,11 @@
 """Quasi columns, whose labels are ranges or sets that cover the true value.
 
-The labels divide a column into parts. Their shares are estimated by Turnbull's self-consistency
-algorithm, which gives each label a mean and a variance. How other columns vary with this one inside
-a label cannot be seen, so it is taken to be as it is between labels. Neither step is exact, and
-`doubts` says how far each may be off, so that the intervals can allow for it.
+The labels divide a column into parts. Their shares are estimated by one step of Turnbull's
+self-consistency algorithm, which gives each label a mean and a variance. Further steps would take
+the rows under a wide label to be like those under narrow ones, but a row gets a wide label because
+its value is rare. How other columns vary with this one inside a label cannot be seen, so it is
+taken to be as it is between labels. Neither is exact, and `doubts` says how far each may be off, so
+that the intervals can allow for it.
 """
 
 import re
@@ -31,7 +33,7 @@ from trustveil.tables.resolution import Doubles
 HIDDEN = "*"
 _MOST_HIDDEN = 0.5
 _MOST_CELLS = 25_000_000
-_ITERATIONS = 50
+_STEPS, _STEPS_TO_SETTLE = 1, 50
 _DAY = 1 / 365.2425
 _RANGE_DOUBT, _SET_DOUBT = 0.2, 0.6
 """How far a label's mean may be off, in its own deviations. Rare values are hidden more often."""
@@ -61,20 +63,24 @@ class GeneralisedColumn:
         texts = labels.texts
         parts = (_ranges if note.labels in ("ranges", "dates") else _sets)(note, labels)
         self.presence: Doubles = parts.covered.any(axis=1).astype(float)[labels.codes]
-        self._chances = _self_consistent(parts, np.bincount(labels.codes, minlength=len(texts)))
+        counts = np.bincount(labels.codes, minlength=len(texts))
+        chances = _chances(parts, counts, _STEPS)
         if as_groups or parts.centres is None:
             if len(parts.groups) > MOST_GROUPS:
                 raise NoValidAnswer(f"{note.name!r} has more than {MOST_GROUPS} groups")
             self.coding = Coding(note.name, parts.groups)
-            self._means = self._chances @ np.eye(len(parts.groups))[parts.group_of]
+            values = np.eye(len(parts.groups))[parts.group_of]
+            self._means = chances @ values
             self._variances = self._means * (1 - self._means)
         else:
             self.coding = Coding(note.name)
-            self._means = self._chances @ parts.centres[:, None]
+            values = parts.centres[:, None]
+            self._means = chances @ values
             spread = (parts.centres - self._means) ** 2 + parts.variances
-            self._variances = (self._chances * spread).sum(axis=1, keepdims=True)
-            ends = self._chances[:, [0, -1]] * np.sqrt(parts.variances[[0, -1]])
+            self._variances = (chances * spread).sum(axis=1, keepdims=True)
+            ends = chances[:, [0, -1]] * np.sqrt(parts.variances[[0, -1]])
             self._end_doubts = _END_DOUBT * ends
+        self._drift = _chances(parts, counts, _STEPS_TO_SETTLE) @ values - self._means
         self.excess = np.zeros((len(self.coding), len(self.coding)))
 
     def block(self, weights: Doubles) -> Block:
@@ -111,7 +117,9 @@ class GeneralisedColumn:
             ]
         ).T
         for _ in range(count):
-            cross = self._shifts(rng).T @ sums
+            # The labels may all be off together, by as much as further steps would move them.
+            together = rng.choice([-1, 1]) * self._drift
+            cross = (self._shifts(rng) + together).T @ sums
             own = np.diag(cross[:, 0]) if self.coding.groups else 2 * cross[:, at]
             relations = rng.standard_normal((len(self.coding), len(total))) * deviations
             relations *= np.sqrt(np.square(sums[:, 0]) @ self._variances)[:, None]
@@ -142,10 +150,10 @@ def _normalised(values: NDArray[Any]) -> Doubles:
     return np.asarray(values / (values.sum() or 1))
 
 
-def _self_consistent(parts: _Parts, counts: NDArray[np.intp]) -> Doubles:
+def _chances(parts: _Parts, counts: NDArray[np.intp], steps: int) -> Doubles:
     """For each label, the chance of each part."""
     covered, shares = parts.covered.astype(float), parts.sizes
-    for _ in range(_ITERATIONS):
+    for _ in range(steps):
         shares = shares * ((counts / (covered @ shares).clip(min=1e-300)) @ covered) + 1e-12
     chances = covered * shares
     return np.asarray(chances / chances.sum(axis=1, keepdims=True).clip(min=1e-300))
