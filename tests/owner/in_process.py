@@ -19,7 +19,10 @@ class LoneNode:
     """A node that has no network, and to which everyone is a recipient."""
 
     name = "owner"
-    roster = SimpleNamespace(member=lambda name: SimpleNamespace(name=name, role=Role.RECIPIENT))
+    roster = SimpleNamespace(
+        member=lambda name: SimpleNamespace(name=name, role=Role.RECIPIENT), revoked=()
+    )
+    directory = SimpleNamespace(on_change=lambda listener: None)
 
     def __init__(self, folder):
         self.folder = folder

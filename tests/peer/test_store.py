@@ -43,7 +43,7 @@ def open_store(folder, items=("c",), **events):
     database = open_database(folder)
     journal = ErasureJournal(database, folder, "peer-1")
     store = InteractionStore(database, directory, EventSettings(**events), journal)
-    store.database, store.journal = database, journal
+    store.database = database
     return store, directory
 
 
@@ -240,17 +240,48 @@ def test_a_write_with_a_key_counts_once_for_a_day(tmp_path, monkeypatch):
     assert buy()[1] == 3
 
 
+def back_up(store, folder):
+    store.journal.complete()
+    folder.mkdir()
+    with store.database.snapshot() as sql, closing(sqlite3.connect(folder / "peer.db")) as copy:
+        sql.backup(copy)
+
+
+@pytest.mark.rule("R4", "R12")
+def test_removed_and_private_items_and_stronger_disguises_outlast_a_restore(tmp_path):
+    store, _ = open_store(tmp_path / "live")
+    for user in ("ann-smith", "bob-jones"):
+        for item in ("c", "unlisted-item", "old-name"):
+            rate(store, user, item, 3)
+    back_up(store, tmp_path / "restored")
+    size = store.journal.path.stat().st_size
+    rate(store, "newcomer", "c", 3)
+    rate(store, "newcomer", "unlisted-item", 3, private=True)
+    assert store.journal.path.stat().st_size == size
+    store.remove("newcomer", "c")
+    store.choose("newcomer", extra_noise=2)
+    store.remove("ann-smith", "unlisted-item")
+    rate(store, "ann-smith", "c", 3, private=True)
+    store.set_stock([], {"old-name": "c"})
+    store.remove("bob-jones", "c")
+
+    restored, _ = open_store(tmp_path / "restored")
+    content = store.journal.path.read_bytes()
+    assert not any(word in content for word in (b"smith", b"newcomer", b"unlisted", b"old-name"))
+    applied = restored.journal.replay(parse_journal(content, "the journal"))
+    assert applied == {"unrate": 3, "choose": 1, "make-private": 1}
+    marks = {(entry.item, entry.private) for entry in held(restored, "ann-smith")}
+    assert marks == {("c", True), ("old-name", False)}
+    assert [entry.item for entry in held(restored, "bob-jones")] == ["unlisted-item"]
+    assert not add(restored, Interaction("newcomer", "c"), importing=True).skipped
+    assert restored.choose("newcomer") == Choice("rows", 2)
+
+
 @pytest.mark.rule("R4", "R12")
 def test_an_erasure_outlasts_a_choice_an_import_and_a_restore(tmp_path):
     store, _ = open_store(tmp_path / "live")
-    store.journal.complete()
     rate(store, "early", "c", 3)
-    (tmp_path / "restored").mkdir()
-    with (
-        store.database.snapshot() as sql,
-        closing(sqlite3.connect(tmp_path / "restored/peer.db")) as copy,
-    ):
-        sql.backup(copy)
+    back_up(store, tmp_path / "restored")
     rate(store, "late", "c", 3)
     for user in ("early", "late", "late"):
         store.forget(user)
@@ -258,7 +289,7 @@ def test_an_erasure_outlasts_a_choice_an_import_and_a_restore(tmp_path):
     restored, _ = open_store(tmp_path / "restored")
     assert restored.users.count() == 1
     entries = parse_journal(store.journal.path.read_bytes(), "the journal")
-    assert restored.journal.replay(entries, restored.reapply) == 3
+    assert restored.journal.replay(entries) == {"erase": 2, "choose": 1}
     for each in (store, restored):
         done = add(
             each, *(Interaction(user, "c") for user in ("early", "late", "new")), importing=True

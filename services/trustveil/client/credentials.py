@@ -1,7 +1,7 @@
 """The credentials of a member's own applications: a certificate for gRPC and a token for HTTP."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -111,6 +111,15 @@ class Credentials:
                 f"{', '.join(missing)} did not answer, and will refuse {name} only once told",
                 "repeat-revocation",
             )
+
+    def note_revoked(self, serials: Set[str]) -> None:
+        """Bring a restored list up to date with what the peers refuse, and tell all of them."""
+        with self._editing() as entries:
+            entries[:] = [
+                entry.model_copy(update={"revoked": True}) if entry.serial in serials else entry
+                for entry in entries
+            ]
+        self.repeat_revocations()
 
     def repeat_revocations(self) -> list[str]:
         """Tell every peer, new and restored ones too. Gives those that did not answer."""

@@ -24,6 +24,7 @@ from trustveil.wire.v1.node_pb2_grpc import NodeServiceStub
 
 if TYPE_CHECKING:
     from trustveil.client.credentials import Credentials, IssuedCredential
+    from trustveil.client.restore import Confirmed
     from trustveil.transport.gossip import Contact
 
 _STATUS_SECONDS = 10
@@ -100,9 +101,13 @@ class Operations:
         return sorted(spans, key=lambda span: span.started)
 
     def confirm_restore(
-        self, *names: str, journal: str | PathLike[str] | None = None, no_journal: bool = False
-    ) -> dict[str, int]:
-        """Let restored services release again, and say how many people each erased once more.
+        self,
+        *names: str,
+        journal: str | PathLike[str] | None = None,
+        no_journal: bool = False,
+        allow_second_draw: bool = False,
+    ) -> dict[str, "Confirmed"]:
+        """Let restored services release again, and say what each applied again from the journal.
 
         A restored or copied folder then takes the original's place, at the real addresses.
         """
@@ -110,20 +115,20 @@ class Operations:
 
         session, rehearsal = self._session, self._session.rehearsal
         if rehearsal is None:
-            return confirm_restore(session, names, journal, no_journal)
-        folder, erased = session.require_folder(), {}
+            return confirm_restore(session, names, journal, no_journal, allow_second_draw)
+        folder, confirmed = session.require_folder(), {}
         live = folder.credential().services
         if rehearsal.addresses or any(is_loopback(s.address) for s in live if s.address):
             self._require_original_stopped()
         else:
             session.end_rehearsal()  # Its services run in containers, at their real addresses.
         if (folder.root / RESTORED_FILE).exists():
-            erased = confirm_restore(session, names, journal, no_journal)
+            confirmed = confirm_restore(session, names, journal, no_journal, allow_second_draw)
         if not (folder.root / RESTORED_FILE).exists():
             moving = {name: pid for name in rehearsal.addresses if (pid := self._pid(name))}
             folder.attach()
             self._await_restarts(moving)
-        return erased
+        return confirmed
 
     def issue_credential(
         self,

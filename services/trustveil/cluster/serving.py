@@ -101,8 +101,8 @@ class _Service:
         server = Server(node.name, gate, telemetry)
         service = node_pb2.DESCRIPTOR.services_by_name["NodeService"]
         server.add(service, NodeServicer(node, gate, telemetry))
-        restore.mount(node, server)
         import_module(f"trustveil.{node.role}.service").mount(node, server)
+        restore.mount(node, server, gate)
         node.every(1, node.notice_renewal)
         node.every(_DAY, node.log_expiry)
         node.every(_GOSSIP_SECONDS, node.sync_with_one)

@@ -33,13 +33,14 @@ WHERE event = 'release' AND ledger.id > (
     SELECT coalesce(max(id), 0) FROM ledger WHERE table_name = tables.name AND event = 'remove'
 )
 """
+_EXTENT = "ALTER TABLE levels ADD COLUMN released_extent INTEGER NOT NULL DEFAULT 0"
 
 
 class Grants:
     def __init__(self, database: Database) -> None:
         """The ledger's table must exist."""
         self._database = database
-        database.migrate("grants", [_FIRST, _EDITIONS])
+        database.migrate("grants", [_FIRST, _EDITIONS, _EXTENT])
 
     def levels(self, table: StoredTable) -> dict[str, Level]:
         """The most trusted first, and the synthetic ones last."""
@@ -110,6 +111,15 @@ class Grants:
         self._run("UPDATE levels SET released = 1 WHERE table_id = ? AND name = ?", table.id, level)
         holding = table.id, recipient, level, table.edition
         self._run("INSERT OR REPLACE INTO holdings VALUES (?, ?, ?, ?)", *holding)
+
+    def extend_release(self, table: StoredTable, level: str, extent: int) -> bool:
+        """Whether a copy of this many batches or cohorts is more than the level has released."""
+        with self._database.transaction() as sql:
+            statement = (
+                "UPDATE levels SET released_extent = ?1"
+                " WHERE table_id = ?2 AND name = ?3 AND released_extent < ?1"
+            )
+            return sql.execute(statement, (extent, table.id, level)).rowcount > 0
 
     def mark_all_released(self, table: StoredTable) -> None:
         self._run("UPDATE levels SET released = 1 WHERE table_id = ?", table.id)

@@ -21,7 +21,7 @@ from trustveil.owner.schema import pack_fingerprints
 from trustveil.owner.state import OwnerState, TableView
 from trustveil.owner.store import FINGERPRINTS, WHOLE_TABLE, StoredTable, batch_parts
 from trustveil.privacy.randomness import secure_generator
-from trustveil.runtime.restore import open_journal
+from trustveil.storage.erasures import Act, JournalEntry
 from trustveil.tables.cells import admitted
 from trustveil.tables.editions import RowKeys, without_identifiers
 from trustveil.tables.findings import table_notes, upload_notes
@@ -57,7 +57,9 @@ class Ingestion:
     def __init__(self, state: OwnerState, releases: ReleaseService) -> None:
         self._state, self._releases = state, releases
         self._store, self._grants, self._ledger = state.store, state.grants, state.ledger
-        self._journal = open_journal(state.node, state.database, self._reapply)
+        self._journal = state.journal
+        self._journal.on(Act.ERASE, lambda entry: self._reapply(entry.scope, entry.digests))
+        self._journal.on(Act.REMOVE_TABLE, self._remove_again)
         # Each upload must be compared with all before it, so changes take turns.
         self._turn = threading.Lock()
 
@@ -146,7 +148,9 @@ class Ingestion:
                 with edition.committing():
                     self._store.update_table(table, has_corrections=bool((stale & ~dropped).any()))
                     if versions := _as_bytes(stored.versions[dropped]):
-                        self._journal.record(table.name, [_ROW_MARK + row for row in versions])
+                        self._journal.record(
+                            Act.ERASE, table.name, [_ROW_MARK + v for v in versions]
+                        )
                     done = f"{report.added} added, {report.changed} changed, {gone} gone"
                     self._record_edition(context, report, done)
                     notes += self._record_overlaps(context, overlaps)
@@ -175,7 +179,7 @@ class Ingestion:
             if not dry_run:
                 with edition.committing():
                     self._store.record_erased(table.name, _as_bytes(people))
-                    self._journal.record(table.name, _as_bytes(people))
+                    self._journal.record(Act.ERASE, table.name, _as_bytes(people))
                     self._record_edition(context, report, f"people: {len(people)}, rows: {rows}")
             return replace(report, notes=tuple(notes))
 
@@ -191,6 +195,11 @@ class Ingestion:
             self._grants.remove(table)
             self._store.remove(table)
             self._ledger.write(context, "remove")
+            self._journal.record(Act.REMOVE_TABLE, table.name)
+
+    def _remove_again(self, entry: JournalEntry) -> None:
+        if self._store.find(entry.scope):
+            self.remove(LedgerContext("remove", entry.scope, self._state.node.name))
 
     def _reapply(self, name: str, hashes: list[bytes]) -> None:
         """Erase again, after a restore, the people and rows that the journal names."""

@@ -32,6 +32,9 @@ class RealCopies:
         included = set(self.release.batches_in(level))
         return [stored for stored in self._contents.batches if stored.batch in included]
 
+    def extent(self, level: Level) -> int:
+        return len(self.batches_in(level))
+
     @cached_property
     def departures(self) -> Departures:
         return Departures(self.release, self._contents.batches)

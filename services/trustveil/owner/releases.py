@@ -15,6 +15,7 @@ from trustveil.owner.parts import TableChanged
 from trustveil.owner.pseudonyms import linking_notes, with_pseudonyms
 from trustveil.owner.state import OwnerState, TableView
 from trustveil.owner.store import StoredTable
+from trustveil.storage.erasures import Act, JournalEntry
 from trustveil.tables.editions import decoded
 from trustveil.tables.findings import level_notes
 from trustveil.tables.levels import Level
@@ -26,12 +27,16 @@ from trustveil.tables.summaries import ColumnRole, Grant, Granted, GrantedTable,
 Copy: TypeAlias = tuple[Manifest, Iterator[pa.RecordBatch]]
 HeldLevels: TypeAlias = Mapping[str, tuple[str, Level | None]]
 """Each holder's level, with its settings if it was made on demand."""
+AGAIN = "recorded again after a restore"
 
 
 class ReleaseService:
     def __init__(self, state: OwnerState) -> None:
         self._state, self._node = state, state.node
         self._store, self._grants, self._ledger = state.store, state.grants, state.ledger
+        self._journal = state.journal
+        self._journal.on(Act.LOWER_GRANT, self._lower_again)
+        self._journal.on(Act.RELEASE, self._mark_released_again, self._lost_draws)
 
     def grant(
         self, context: LedgerContext, settings: dict[str, float], check_only: bool = False
@@ -66,6 +71,8 @@ class ReleaseService:
                     *linking_notes(table.policy, level),
                 ]
             with self._regrouping(context, view, name, level, notes):
+                if before != name and not _includes(level, view.levels[before]):
+                    self._record_lowering(table, context.recipient, level)
                 self._grants.define(table, name, level)
                 self._grants.give(table, context.recipient, name)
                 self._ledger.write(context.at(name), "grant", str(level))
@@ -79,6 +86,7 @@ class ReleaseService:
             with self._store.database.transaction():
                 self._grants.withdraw(table, context.recipient)
                 self._ledger.write(context.at(level), "withdraw")
+                self._record_lowering(table, context.recipient)
 
     def release(self, context: LedgerContext) -> Copy:
         """The recipient's copy. Its draws and its ledger entry are on disk when this returns."""
@@ -161,6 +169,8 @@ class ReleaseService:
         notes = []
         for recipient, (earlier, settings) in held.items():
             holder = replace(context, recipient=recipient, level=earlier)
+            # A backup would give them the table that was replaced, under its policy.
+            self._record_lowering(table, recipient)
             name = earlier if settings is None and earlier in table.policy.levels else None
             with suppress(InvalidInput):
                 if settings is not None:
@@ -249,8 +259,64 @@ class ReleaseService:
             self._grants.mark_released(table, context.recipient, name)
             detail = f"{manifest.rows} rows; edition {table.edition}"
             self._ledger.write(context.at(name), "release", detail)
+            if self._grants.extend_release(table, name, copies.extent(level)):
+                held = [self._store.digest(table, level)]
+                self._journal.record(
+                    Act.RELEASE, table.name, held, to=context.recipient, level=name
+                )
         secret = self._store.secret
         return manifest, with_pseudonyms(pieces, table.policy, secret, context.recipient)
+
+    def _record_lowering(self, table: StoredTable, holder: str, level: Level | None = None) -> None:
+        self._journal.record(Act.LOWER_GRANT, table.name, of=holder, level=level and level.given)
+
+    def _lower_again(self, entry: JournalEntry) -> None:
+        """A grant that was lowered to a level which the backup lacks is withdrawn."""
+        recipient, settings = entry.details["of"], entry.details["level"]
+        context = LedgerContext("grant", entry.scope, self._node.name, recipient)
+        with self._store.lock(entry.scope), self._store.database.transaction():
+            table = self._store.find(entry.scope)
+            if not table or (held := self._grants.holders(table).get(recipient)) is None:
+                return
+            levels = self._grants.levels(table)
+            if settings is not None:
+                lower = Level.model_validate(settings)
+                if _includes(lower, levels[held]):
+                    return
+                for name, level in levels.items():
+                    if level.rank == lower.rank and levels[held].covers(level):
+                        self._grants.give(table, recipient, name)
+                        self._ledger.write(context.at(name), "grant", f"{level}, {AGAIN}")
+                        return
+            self._grants.withdraw(table, recipient)
+            self._ledger.write(context.at(held), "withdraw", AGAIN)
+
+    def _lost_draws(self, entry: JournalEntry) -> str | None:
+        table, name = self._store.find(entry.scope), entry.details["level"]
+        level = self._grants.levels(table).get(name) if table else None
+        if table and level and entry.digests == [self._store.digest(table, level)]:
+            return None
+        return f"released a new copy of {entry.scope} at the level {name!r}"
+
+    def _mark_released_again(self, entry: JournalEntry) -> None:
+        """What has been fetched must not be replaced or taken apart, which would draw it anew."""
+        recipient, name = entry.details["to"], entry.details["level"]
+        context = LedgerContext("fetch", entry.scope, self._node.name, recipient, name)
+        with self._store.lock(entry.scope), self._store.database.transaction():
+            lost = self._lost_draws(entry)
+            self._ledger.write(context, "release", AGAIN)
+            if lost:
+                detail = "allowed by the operator: the restored backup lacks this copy's draws"
+                self._ledger.write(context, "second-draw", detail)
+            if table := self._store.find(entry.scope):
+                view = self._state.view(table.name)
+                level = view.levels.get(name)
+                is_real = level and not level.synthetic
+                self._store.mark_released(table, view.contents.batches if is_real else ())
+                if level:
+                    self._grants.mark_released(table, recipient, name)
+                if level and not lost:
+                    self._grants.extend_release(table, name, view.copies(level).extent(level))
 
     def _has_been_given(self, table: StoredTable, recipient: str, level: str) -> bool:
         """A less trusted level, fetched for the first time, must be one that could be granted."""
@@ -287,6 +353,11 @@ def _fit_level(
     if str(level) in levels:
         raise InvalidInput(f"a level with other settings is already named {str(level)!r}")
     return str(level), level
+
+
+def _includes(level: Level, other: Level) -> bool:
+    """Whether a holder of `level` may fetch `other`, whatever the policy names."""
+    return level.synthetic == other.synthetic and level.covers(other)
 
 
 def _named(levels: Mapping[str, Level]) -> tuple[TrustLevel, ...]:

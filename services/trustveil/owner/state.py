@@ -12,6 +12,7 @@ from trustveil.owner.real_copies import RealCopies
 from trustveil.owner.store import TableStore
 from trustveil.owner.synthetic_copies import SyntheticCopies
 from trustveil.runtime.node import Node
+from trustveil.runtime.restore import open_journal
 from trustveil.tables.levels import Level
 from trustveil.tables.release import Release
 
@@ -23,6 +24,7 @@ class OwnerState:
         self.database = self.store.database
         self.ledger = Ledger(self.database)
         self.grants = Grants(self.database)
+        self.journal = open_journal(node, self.database)
 
     def view(self, name: str, first_batch_only: bool = False) -> "TableView":
         with self.database.snapshot():

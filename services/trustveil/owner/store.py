@@ -1,5 +1,6 @@
 """The owner's tables on disk: a database that says what exists, and blobs that hold the rows."""
 
+import hmac
 import json
 import threading
 from collections import defaultdict
@@ -20,6 +21,7 @@ from trustveil.storage.database import Database
 from trustveil.tables.batch import Batch
 from trustveil.tables.editions import KeyedRows, RowKeys
 from trustveil.tables.hashing import Hashes
+from trustveil.tables.levels import Level
 from trustveil.tables.overlap import Fingerprints, TableFingerprints
 from trustveil.tables.policy import Policy
 
@@ -215,6 +217,12 @@ class TableStore:
             (table.id, WHOLE_TABLE, FINGERPRINTS),
         )
         return TableFingerprints([schema.unpack_fingerprints(self.parts.read(f)) for (f,) in files])
+
+    def digest(self, table: StoredTable, level: Level) -> bytes:
+        """Stands for a level and all that is stored of its table, so it changes with any draw."""
+        statement = "SELECT file FROM parts WHERE table_id = ? ORDER BY file"
+        content = json.dumps([str(level), self.database.query(statement, [table.id])])
+        return hmac.digest(self.secret, content.encode(), "sha256")
 
     def erased_people(self, name: str) -> Hashes:
         rows = self.database.query("SELECT person FROM erased WHERE table_name = ?", [name])

@@ -52,6 +52,9 @@ class SyntheticCopies:
         if refusals:
             self._parts.store_together({_part(c, "too few", level): np.zeros(0) for c in refusals})
 
+    def extent(self, level: Level) -> int:
+        return len(self._copies(level))
+
     def pieces(self, level: Level) -> Iterator[pa.RecordBatch]:
         copy = pa.concat_tables([self._parts[name] for name in self._copies(level)])
         return iter(copy.to_batches(_ROWS_AT_ONCE))

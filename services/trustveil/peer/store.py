@@ -9,7 +9,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from trustveil.arrays.interactions import NO_TIME, Interactions, compacted
-from trustveil.arrays.rows import Ints, Rows
+from trustveil.arrays.rows import Bools, Ints, Rows
 from trustveil.common.interaction import Imported
 from trustveil.errors import NotFound
 from trustveil.network.catalogue import NOT_LISTED
@@ -19,11 +19,11 @@ from trustveil.peer.history_store import HistoryStore
 from trustveil.peer.items import ItemIndex, StockItem
 from trustveil.peer.kinds import EventKinds
 from trustveil.peer.stock import StockStore
-from trustveil.peer.users import Choice, Share, Users, no_such_user
+from trustveil.peer.users import ID_HASH_BYTES, ITEM_HASH_BYTES, Choice, Share, Users, no_such_user
 from trustveil.recommend.answers import UNKNOWN_USER, Profiles
 from trustveil.recommend.events import EventSettings
 from trustveil.storage.database import Database
-from trustveil.storage.erasures import ErasureJournal
+from trustveil.storage.erasures import Act, Journal, JournalEntry
 
 Listener: TypeAlias = Callable[[Ints], object]
 _ENTRIES_IN_A_BLOCK = 100_000
@@ -55,11 +55,11 @@ class InteractionStore:
         database: Database,
         directory: Directory,
         settings: EventSettings | None = None,
-        journal: ErasureJournal | None = None,
+        journal: Journal | None = None,
     ) -> None:
         self._database = database
         self._settings = settings or EventSettings()
-        self._journal = journal
+        self.journal = journal or Journal()
         self._change_listeners: list[Listener] = []
         self._forget_listeners: list[Listener] = []
         self._withdraw_listeners: list[Listener] = []
@@ -69,6 +69,8 @@ class InteractionStore:
         self._stock = StockStore(database, directory)
         self._histories = HistoryStore(database, self._stock)
         directory.on_change(self.adopt_newly_listed)
+        for act in (Act.ERASE, Act.CHOOSE, Act.UNRATE, Act.MAKE_PRIVATE):
+            self.journal.on(act, self._reapply)
 
     def on_change(self, listener: Listener) -> None:
         """Hear, inside the transaction, of slots whose history or choice changed."""
@@ -162,7 +164,9 @@ class InteractionStore:
             old = self._histories.read(slots)
             if code is None or code not in old.entries["item"]:
                 raise NotFound(f"{user!r} has not rated {item!r}, and has no event with it")
-            self._write(slots, old, old.where(old.entries["item"] != code))
+            named = old.entries["item"] == code
+            self._record_items(Act.UNRATE, slots, old.where(named))
+            self._write(slots, old, old.where(~named))
         self._withdraw(slots)
 
     def choose(
@@ -172,10 +176,11 @@ class InteractionStore:
         with self._database.transaction():
             self.users.enrol([user], lift_erasures=False)
             slots = self.users.lasting_slots([user])
-            before = self.users.change_choice(int(slots[0]), None, None).share
+            before = self.users.change_choice(int(slots[0]), None, None)
             choice = self.users.change_choice(int(slots[0]), share, extra_noise)
-            if self._journal and _shares_less(choice.share, before):
-                self._journal.record(choice.share, [self.users.hash_of(user)])
+            if _shares_less(choice.share, before.share) or choice.extra_noise > before.extra_noise:
+                hashes = [self.users.hash_of(user)]
+                self.journal.record(Act.CHOOSE, choice.share, hashes, noise=choice.extra_noise)
             _tell(self._change_listeners, slots)
         if share == "none":
             _tell(self._withdraw_listeners, slots)
@@ -187,15 +192,9 @@ class InteractionStore:
         with self._database.transaction():
             if not self.users.knows(user):
                 raise no_such_user(user)
-            if self._journal and UNKNOWN_USER not in self.users.slots_of([user]):
-                self._journal.record("", hashes)
+            if not self.users.is_forgotten(user):
+                self.journal.record(Act.ERASE, hashes=hashes)
             slots = self._erase(hashes)
-        self._withdraw(slots)
-
-    def reapply(self, scope: str, hashes: Sequence[bytes]) -> None:
-        """Apply to a restored database an erasure from the journal, or a choice to share less."""
-        with self._database.transaction():
-            slots = self._narrow(cast(Share, scope), hashes) if scope else self._erase(hashes)
         self._withdraw(slots)
 
     def set_stock(self, items: Sequence[StockItem], aliases: Mapping[str, str]) -> ItemIndex:
@@ -244,8 +243,9 @@ class InteractionStore:
             old = self._histories.read(block)
             merged = old.merged(new, replace_events=importing)
             self._write(block, old, merged)
-            if len(hiding := _newly_private(old, new)):
-                withdrawn.append(block[hiding])
+            if len((hiding := _newly_private(old, new)).rows):
+                self._record_items(Act.MAKE_PRIVATE, block, hiding)
+                withdrawn.append(block[np.unique(hiding.rows)])
             users += len(block)
         ratings = int(np.count_nonzero(batch.is_rating))
         return Imported(
@@ -301,13 +301,65 @@ class InteractionStore:
         _tell(self._forget_listeners, slots)
         return slots
 
-    def _narrow(self, share: Share, hashes: Sequence[bytes]) -> Ints:
-        slots = np.unique([self.users.slot_of_hash(id_hash) for id_hash in hashes])
+    def _reapply(self, entry: JournalEntry) -> None:
+        with self._database.transaction():
+            if entry.act in (Act.UNRATE, Act.MAKE_PRIVATE):
+                slots = self._withhold_items(entry)
+            else:
+                slots = self._narrow(entry) if entry.scope else self._erase(entry.digests)
+        self._withdraw(slots)
+
+    def _narrow(self, entry: JournalEntry) -> Ints:
+        share, slots = cast(Share, entry.scope), self.users.reserve(entry.digests)
         for slot in slots.tolist():
-            if _shares_less(share, self.users.change_choice(slot, None, None).share):
-                self.users.change_choice(slot, share, None)
+            held = self.users.change_choice(slot, None, None)
+            noise = max(held.extra_noise, entry.details.get("noise", 0))
+            self.users.change_choice(slot, min(share, held.share, key=_SHARES.index), noise)
         _tell(self._change_listeners, slots)
         return slots
+
+    def _record_items(self, act: Act, slots: Ints, named: Histories) -> None:
+        """For each user and item, the user's hash and then a hash of each of the item's ids.
+
+        A backup may hold the item under an id that has since become an alias.
+        """
+        _, firsts = np.unique(named.pair_keys(), return_index=True)
+        items = self._item_ids(named.entries["item"][firsts])
+        ids = {item: [item] for item in items}
+        for alias, item in self.items.stock.aliases.items():
+            if item in ids:
+                ids[item].append(alias)
+        hashes = [
+            user + b"".join(self.users.item_hash(user, each) for each in ids[item])
+            for user, item in zip(
+                self.users.hashes_of(slots[named.rows[firsts]]), items, strict=True
+            )
+        ]
+        self.journal.record(act, hashes=hashes)
+
+    def _withhold_items(self, entry: JournalEntry) -> Ints:
+        """Remove, or make private, the items that `_record_items` named."""
+        asked: dict[bytes, set[bytes]] = {}
+        for digest in entry.digests:
+            starts = range(ID_HASH_BYTES, len(digest), ITEM_HASH_BYTES)
+            items = (digest[start : start + ITEM_HASH_BYTES] for start in starts)
+            asked.setdefault(digest[:ID_HASH_BYTES], set()).update(items)
+        slots = self.users.slots_of_hashes(list(asked))
+        slots = slots.compress(slots != UNKNOWN_USER)
+        old, users = self._histories.read(slots), self.users.hashes_of(slots)
+        pairs = zip(old.rows.tolist(), self._item_ids(old.entries["item"]), strict=True)
+        named: Bools = np.array(
+            [self.users.item_hash(users[row], item) in asked[users[row]] for row, item in pairs],
+            bool,
+        )
+        hidden = Histories(old.rows, old.entries.copy(), old.row_count)
+        hidden.entries["flags"][named] |= PRIVATE
+        self._write(slots, old, old.where(~named) if entry.act == Act.UNRATE else hidden)
+        return slots
+
+    def _item_ids(self, codes: Ints) -> list[str]:
+        listed, unlisted = self.items.catalogue.items, self._stock.unlisted_ids(codes)
+        return [unlisted[code] if code < 0 else listed[code] for code in codes.tolist()]
 
     def _write(self, slots: Ints, old: Histories, new: Histories) -> None:
         self._histories.write(slots, old, new)
@@ -332,13 +384,13 @@ def _blocks(slots: Ints, entries: Entries) -> Iterator[tuple[Ints, Histories]]:
         start = stop
 
 
-def _newly_private(old: Histories, new: Histories) -> Ints:
-    """The rows in which a new entry makes private an item that was not."""
+def _newly_private(old: Histories, new: Histories) -> Histories:
+    """The new entries that make private an item that was not."""
     hiding = new.where(new.flagged(PRIVATE))
     if not len(hiding.rows):
-        return hiding.rows
+        return hiding
     shown = old.where(~old.flagged(PRIVATE))
-    return np.unique(hiding.rows[np.isin(hiding.pair_keys(), shown.pair_keys())])
+    return hiding.where(np.isin(hiding.pair_keys(), shown.pair_keys()))
 
 
 def _shares_less(share: Share, than: Share) -> bool:

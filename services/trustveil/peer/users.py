@@ -18,6 +18,7 @@ from trustveil.storage.database import Database
 
 Share: TypeAlias = Literal["rows", "pairs", "sums", "none"]
 
+ID_HASH_BYTES, ITEM_HASH_BYTES = 32, 8
 _HASHES_IN_A_QUERY = 500
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS id_key (key BLOB NOT NULL);
@@ -30,6 +31,8 @@ CREATE TABLE IF NOT EXISTS users (
     extra_noise REAL NOT NULL DEFAULT 0
 )
 """
+# A user who came after a restored backup, of whom only the hash is known. An import may bring them.
+_AWAITED = "ALTER TABLE users ADD COLUMN awaited INTEGER NOT NULL DEFAULT 0"
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Users:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        database.migrate("users", [_SCHEMA])
+        database.migrate("users", [_SCHEMA, _AWAITED])
         with database.transaction() as sql:
             if not sql.execute("SELECT 1 FROM id_key").fetchone():
                 sql.execute("INSERT INTO id_key VALUES (?)", [secrets.token_bytes(32)])
@@ -97,15 +100,31 @@ class Users:
     def lasting_slots(self, users: Sequence[str]) -> Ints:
         """As `slots_of`, but a user who was forgotten is found too."""
         slots = self.slots_of(users)
-        absent = np.flatnonzero(slots == UNKNOWN_USER).tolist()
-        for start in range(0, len(absent), _HASHES_IN_A_QUERY):
-            places = absent[start : start + _HASHES_IN_A_QUERY]
-            hashes = [self.hash_of(users[at]) for at in places]
-            marks = ", ".join("?" * len(hashes))
-            statement = f"SELECT id_hash, slot FROM users WHERE id_hash IN ({marks})"
-            found = dict(self._database.query(statement, hashes))
-            slots[places] = [found.get(id_hash, UNKNOWN_USER) for id_hash in hashes]
+        absent = np.flatnonzero(slots == UNKNOWN_USER)
+        slots[absent] = self.slots_of_hashes([self.hash_of(users[at]) for at in absent.tolist()])
         return slots
+
+    def slots_of_hashes(self, hashes: Sequence[bytes]) -> Ints:
+        """Each one's slot, or UNKNOWN_USER."""
+        found: dict[bytes, int] = {}
+        for start in range(0, len(hashes), _HASHES_IN_A_QUERY):
+            some = hashes[start : start + _HASHES_IN_A_QUERY]
+            marks = ", ".join("?" * len(some))
+            statement = f"SELECT id_hash, slot FROM users WHERE id_hash IN ({marks})"
+            found.update(self._database.query(statement, some))
+        return np.array([found.get(id_hash, UNKNOWN_USER) for id_hash in hashes], np.int64)
+
+    def hashes_of(self, slots: Ints) -> list[bytes]:
+        found = self._database.query(
+            "SELECT id_hash FROM json_each(?) AS asked JOIN users ON slot = asked.value"
+            " ORDER BY asked.key",
+            [json.dumps(slots.tolist())],
+        )
+        return [id_hash for (id_hash,) in found]
+
+    def is_forgotten(self, user: str) -> bool:
+        statement = "SELECT 1 FROM users WHERE id_hash = ? AND id IS NULL AND NOT awaited"
+        return bool(self._database.query(statement, [self.hash_of(user)]))
 
     def knows(self, user: str) -> bool:
         """Whether the user is held now or once was."""
@@ -126,7 +145,7 @@ class Users:
         stay forgotten, and get UNKNOWN_USER.
         """
         check_ids("user", users)
-        on_return = "UPDATE SET id = excluded.id" if lift_erasures else "NOTHING"
+        on_return = "UPDATE SET id = excluded.id" + ("" if lift_erasures else " WHERE awaited")
         with self._database.transaction() as sql:
             slots = self.slots_of(users)
             if UNKNOWN_USER not in slots:
@@ -150,23 +169,29 @@ class Users:
             ).fetchall()
         return Choice(*fields)
 
-    def slot_of_hash(self, id_hash: bytes) -> int:
-        """A hash that is not held is remembered as forgotten."""
-        found = self._database.query("SELECT slot FROM users WHERE id_hash = ?", [id_hash])
-        return int(found[0][0]) if found else self.erase(id_hash)
+    def reserve(self, hashes: Sequence[bytes]) -> Ints:
+        """Each hash's slot, which is made for a user who came after a restored backup."""
+        with self._database.transaction() as sql:
+            statement = "INSERT INTO users (id_hash, awaited) VALUES (?, 1) ON CONFLICT DO NOTHING"
+            sql.executemany(statement, zip(hashes))
+            return self.slots_of_hashes(hashes)
 
     def erase(self, id_hash: bytes) -> int:
         """Clear the id, and give the slot. A hash that is not held is remembered as forgotten."""
         with self._database.transaction() as sql:
             [(slot,)] = sql.execute(
-                "INSERT INTO users (id_hash) VALUES (?) ON CONFLICT DO UPDATE SET id = NULL"
-                " RETURNING slot",
+                "INSERT INTO users (id_hash) VALUES (?) ON CONFLICT"
+                " DO UPDATE SET id = NULL, awaited = 0 RETURNING slot",
                 [id_hash],
             ).fetchall()
         return int(slot)
 
     def hash_of(self, user: str) -> bytes:
         return hmac.digest(self._id_key, plain_id(user).encode(), "sha256")
+
+    def item_hash(self, id_hash: bytes, item: str) -> bytes:
+        """It differs from user to user, so that equal hashes do not show a popular item."""
+        return hmac.digest(self._id_key, id_hash + item.encode(), "sha256")[:ITEM_HASH_BYTES]
 
 
 def no_such_user(user: str) -> NotFound:

@@ -54,6 +54,10 @@ class Gate:
     def leave(self, caller: Holder) -> None:
         self._limit.leave((caller.role, caller.name))
 
+    @property
+    def revoked_credentials(self) -> list[str]:
+        return sorted(self._revoked.serials)
+
     def revoke_credentials(self, serials: Set[str]) -> None:
         with self._lock:
             revoked = RevokedCredentials(serials=self._revoked.serials.union(serials))

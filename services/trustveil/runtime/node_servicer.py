@@ -8,8 +8,10 @@ from importlib.metadata import version
 from trustveil.network.roster import Role
 from trustveil.runtime.gate import Gate
 from trustveil.runtime.node import Node
+from trustveil.runtime.restore import journal_of
 from trustveil.runtime.server import Call, allow
 from trustveil.runtime.telemetry import Telemetry
+from trustveil.storage.erasures import Act
 from trustveil.transport.gossip import offer, take
 from trustveil.wire.v1 import node_pb2 as pb
 
@@ -46,4 +48,6 @@ class NodeServicer:
         self, request: pb.RevokeCredentialsRequest, call: Call
     ) -> pb.RevokeCredentialsResponse:
         self._gate.revoke_credentials(set(request.serials))
+        for serial in filter(None, request.serials):
+            journal_of(self._node).record(Act.REVOKE_CREDENTIAL, serial, nonce=serial)
         return pb.RevokeCredentialsResponse()

@@ -9,6 +9,22 @@ from trustveil.cli import output
 from trustveil.cli.output import existing_file, folder_path, say
 
 _services = click.argument("services", nargs=-1)
+_APPLIED = {
+    "erase": "Erasures",
+    "choose": "Users' choices to share less",
+    "unrate": "Removals of a user's item",
+    "make-private": "Private marks",
+    "lower-rows": "Lowered or revoked grants of rows",
+    "revoke-pairs": "Revocations of pair counts",
+    "home-off": "Choices not to learn at home",
+    "train-less": "Slower or stopped training schedules",
+    "round": "Charges for training rounds",
+    "lower-grant": "Lowered or withdrawn table grants",
+    "remove-table": "Removals of tables",
+    "release": "Records of released copies",
+    "revoke-credential": "Revocations of credentials",
+    "revoke-member": "Revocations of members",
+}
 
 
 @click.command()
@@ -41,18 +57,39 @@ def restore(archive: Path, folder: Path) -> None:
 @click.command()
 @_services
 @click.option("--journal", type=existing_file, help="The erasure journal, if it has moved.")
-@click.option("--no-journal", is_flag=True, help="No journal survives; later erasures are lost.")
-def confirm_restore(services: tuple[str, ...], journal: Path | None, no_journal: bool) -> None:
-    """Apply later erasures, and let restored services release data again.
+@click.option("--no-journal", is_flag=True, help="No journal survives; later acts are forgotten.")
+@click.option(
+    "--allow-second-draw",
+    is_flag=True,
+    help="Confirm although noise that the backup lacks has been released.",
+)
+def confirm_restore(
+    services: tuple[str, ...], journal: Path | None, no_journal: bool, allow_second_draw: bool
+) -> None:
+    """Apply later erasures, withdrawals and charges, and let restored services release again.
 
-    Confirm only if nothing was published, trained or released after the backup was taken.
+    It refuses if rows, pair counts or copies that the backup lacks have been released.
     """
-    operations = output.connected().operations
-    erased = operations.confirm_restore(*services, journal=journal, no_journal=no_journal)
-    if erased:
-        say(f"Confirmed {', '.join(erased)}. Erasures applied again: {sum(erased.values()):,}.")
-    else:
+    confirmed = output.connected().operations.confirm_restore(
+        *services, journal=journal, no_journal=no_journal, allow_second_draw=allow_second_draw
+    )
+    if not confirmed:
         say("The folder is live, and no service is waiting for a confirmation.")
+        return
+    say(f"Confirmed {', '.join(confirmed)}.")
+    for act, label in _APPLIED.items():
+        counts = {name: one.applied[act] for name, one in confirmed.items() if act in one.applied}
+        if counts:
+            each = ", ".join(f"{count:,} at {name}" for name, count in counts.items())
+            say(f"{label} applied again: {each}.")
+    for what in (what for one in confirmed.values() for what in one.second_draws):
+        say(f"A second draw is allowed: after the backup {what}.")
+    if no_journal:
+        say("With no journal, nothing that happened after the backup was checked or applied.")
+    elif any(one.applied for one in confirmed.values()):
+        say("What was granted or allowed after the backup is not applied again; repeat it.")
+    else:
+        say("The journal holds nothing to apply again.")
 
 
 @click.command()
@@ -72,4 +109,5 @@ COMMANDS = [backup, restore, confirm_restore, check]
 REMEDIES = {
     "restore": "`trustveil check DIR` lists all damage, and `trustveil restore` unpacks a backup",
     "name-journal": "name it with `confirm-restore --journal FILE`, or give --no-journal",
+    "allow-second-draw": "restore a later backup, or give --allow-second-draw to go on regardless",
 }

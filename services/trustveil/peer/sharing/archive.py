@@ -112,6 +112,9 @@ class Archive:
             for noise, rows in zip(noises, levels, strict=True):
                 self._write_values(slots, noise, rows)
 
+    def has_rows(self) -> bool:
+        return bool(self._database.query("SELECT 1 FROM published_rows LIMIT 1"))
+
     def listed_later(self, item_count: int) -> Bools:
         """Which items entered the catalogue after the node's first publication."""
         found = self._database.query("SELECT item_count FROM first_catalogue")

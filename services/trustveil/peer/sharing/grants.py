@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotFound
 from trustveil.network.roster import EVERYONE
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import Act, Journal
 
 MOST_LEVELS = 16
 MOST_NOISE = 100.0
@@ -52,6 +53,12 @@ class RowGrants:
         held = self.grants.values() if self.public_level else ()
         return next((level for level in self.levels if level in held), None)
 
+    def shows_less_than(self, other: "RowGrants") -> bool:
+        """Whether some peer, or the network as a whole, sees less under these grants."""
+        pairs = [(self.level_for(p), other.level_for(p)) for p in {*self.grants, *other.grants}]
+        pairs.append((self.public_level, other.public_level))
+        return any(less_trusted(theirs, ours) != theirs for ours, theirs in pairs)
+
     def level_named(self, name: str) -> RowLevel:
         for level in self.levels:
             if level.name == name:
@@ -61,6 +68,10 @@ class RowGrants:
             f"{', '.join(level.name for level in self.levels)}",
             "name-level",
         )
+
+
+def less_trusted(one: RowLevel | None, other: RowLevel | None) -> RowLevel | None:
+    return one and other and max(one, other, key=lambda level: level.noise)
 
 
 class GrantStore:
@@ -107,8 +118,10 @@ class GrantStore:
 class PairsGrant:
     """Whether the peer adds its users' events to the network's pair counts."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, journal: Journal | None = None) -> None:
         self._database = database
+        self._journal = journal or Journal()
+        self._journal.on(Act.REVOKE_PAIRS, lambda _: self.set(False))
         database.migrate("pairs_grant", ["CREATE TABLE pairs_grant (only INTEGER PRIMARY KEY)"])
 
     @property
@@ -117,6 +130,8 @@ class PairsGrant:
 
     def set(self, given: bool) -> None:
         with self._database.transaction() as sql:
+            if self.is_given and not given:
+                self._journal.record(Act.REVOKE_PAIRS)
             sql.execute(
                 "REPLACE INTO pairs_grant VALUES (1)" if given else "DELETE FROM pairs_grant"
             )

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.errors import NotReady, Refused
+from trustveil.errors import Conflict, LimitExceeded, NotReady, Refused
 from trustveil.network.roster import EVERYONE
 from trustveil.peer.sharing.archive import BASE, Archive, Published
-from trustveil.peer.sharing.grants import GrantStore, PairsGrant, RowGrants, RowLevel
+from trustveil.peer.sharing.grants import GrantStore, PairsGrant, RowGrants, RowLevel, less_trusted
 from trustveil.peer.sharing.retractions import RetractionListener, Retractions
 from trustveil.peer.store import InteractionStore
 from trustveil.privacy.decoys import filled_in, own_popularity
@@ -17,6 +17,7 @@ from trustveil.privacy.disguise import DisguiseSettings, disguise, due
 from trustveil.privacy.randomness import secure_generator
 from trustveil.runtime.node import Node
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import Act, JournalEntry
 
 _HOME = RowLevel("home", BASE)
 
@@ -37,11 +38,12 @@ class Publisher:
         self.terms: RowGrants = self._grants.read()
         self._cache: dict[tuple[float, int], Published] = {}
         self._publishing = threading.Lock()
-        self.pairs_grant = PairsGrant(database)
+        self.pairs_grant = PairsGrant(database, store.journal)
         self._changed = set(store.users.slots().tolist())
         self._declined: str | None = None
         store.on_change(self._user_changed)
         store.on_forget(self._user_forgotten)
+        store.journal.on(Act.LOWER_ROWS, self._lower_again)
         node.warn(lambda: self._declined)
         node.warn(self._retraction_warning)
         node.warn(self._dormant_grants_warning)
@@ -129,6 +131,8 @@ class Publisher:
                 if all(level.noise != noise for level in self.terms.levels):
                     self.node.require_latest()
                     self._archive.add_level(noise, len(self.node.catalogue), secure_generator())
+                    if self._archive.has_rows():
+                        self.store.journal.tally(Act.PUBLISH)
             self._set_grant(peer, self._grants.read().level_named(name))
 
     def revoke(self, peer: str) -> None:
@@ -138,7 +142,26 @@ class Publisher:
         with self._database.transaction():
             self._grants.set(peer, level)
             terms = self._grants.read()
+            if terms.shows_less_than(self.terms):
+                self.store.journal.record(Act.LOWER_ROWS, peer, level=level and vars(level))
             self._database.after_commit(lambda: setattr(self, "terms", terms))
+
+    def _lower_again(self, entry: JournalEntry) -> None:
+        """Leave each peer that the act concerned with the less trusted of its level and that."""
+        level = RowLevel(**fields) if (fields := entry.details["level"]) else None
+        with self._database.transaction():
+            try:
+                if level:
+                    self._grants.name_level(level)
+                    noise, item_count = level.noise, len(self.node.catalogue)
+                    self._archive.add_level(noise, item_count, secure_generator())
+            except (Conflict, LimitExceeded):  # Levels were named in a rehearsal.
+                level = None
+            held = self._grants.read().grants
+            # A grant to everyone replaces the others, so they are set after it.
+            others = held.keys() - {EVERYONE} if entry.scope == EVERYONE else ()
+            for peer in (entry.scope, *others):
+                self._set_grant(peer, less_trusted(held.get(peer, held.get(EVERYONE)), level))
 
     def _publish_changed(self) -> None:
         slots = np.array(sorted(self._changed - self._archive.erased_slots()), np.int64)
@@ -157,6 +180,7 @@ class Publisher:
         rng, scale, settings = secure_generator(), self.node.catalogue.scale, self._settings
         batch = disguise(ratings, scale, settings, rng, popularity, before, extra_noise, kinds)
         self._archive.extend(slots, batch, rng)
+        self.store.journal.tally(Act.PUBLISH)
         self._database.after_commit(self._drop_cache)
 
     def _popularity(self, new: Rows, before: Rows) -> Floats:

@@ -1004,7 +1004,8 @@ class LedgerEntry(_message.Message):
     """ISO 8601, in UTC."""
     event: _builtins.str
     """add, replace, append, refresh, erase, regroup, outdated, overlap, grant, withdraw, release,
-    refuse or remove. An outdated entry names a recipient who holds an earlier edition.
+    refuse, remove or second-draw. An outdated entry names a recipient who holds an earlier
+    edition, and a second-draw entry one whose copy a restored backup lacks.
     """
     caller: _builtins.str
     """The name in the certificate of whoever asked."""

@@ -24,17 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftrustveil/wire/v1/restore.proto\x12\x11trustveil.wire.v1\"C\n\x0e\x43onfirmRequest\x12\x11\n\x07journal\x18\x01 \x01(\x0cH\x00\x12\x14\n\nno_journal\x18\x02 \x01(\x08H\x00\x42\x08\n\x06source\"7\n\x0f\x43onfirmResponse\x12\x14\n\x0cwas_restored\x18\x01 \x01(\x08\x12\x0e\n\x06\x65rased\x18\x02 \x01(\x04\x32\x62\n\x0eRestoreService\x12P\n\x07\x43onfirm\x12!.trustveil.wire.v1.ConfirmRequest\x1a\".trustveil.wire.v1.ConfirmResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftrustveil/wire/v1/restore.proto\x12\x11trustveil.wire.v1\"\x89\x01\n\x0e\x43onfirmRequest\x12\x17\n\rjournal_bytes\x18\x03 \x01(\x04H\x00\x12\x14\n\nno_journal\x18\x02 \x01(\x08H\x00\x12\x0f\n\x07journal\x18\x01 \x01(\x0c\x12\x12\n\ncheck_only\x18\x04 \x01(\x08\x12\x19\n\x11\x61llow_second_draw\x18\x05 \x01(\x08\x42\x08\n\x06source\"\xd2\x01\n\x0f\x43onfirmResponse\x12\x14\n\x0cwas_restored\x18\x01 \x01(\x08\x12@\n\x07\x61pplied\x18\x03 \x03(\x0b\x32/.trustveil.wire.v1.ConfirmResponse.AppliedEntry\x12\x14\n\x0csecond_draws\x18\x04 \x03(\t\x12\x1b\n\x13revoked_credentials\x18\x05 \x03(\t\x1a.\n\x0c\x41ppliedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01J\x04\x08\x02\x10\x03\x32\x64\n\x0eRestoreService\x12R\n\x07\x43onfirm\x12!.trustveil.wire.v1.ConfirmRequest\x1a\".trustveil.wire.v1.ConfirmResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'trustveil.wire.v1.restore_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CONFIRMREQUEST']._serialized_start=54
-  _globals['_CONFIRMREQUEST']._serialized_end=121
-  _globals['_CONFIRMRESPONSE']._serialized_start=123
-  _globals['_CONFIRMRESPONSE']._serialized_end=178
-  _globals['_RESTORESERVICE']._serialized_start=180
-  _globals['_RESTORESERVICE']._serialized_end=278
+  _globals['_CONFIRMRESPONSE_APPLIEDENTRY']._loaded_options = None
+  _globals['_CONFIRMRESPONSE_APPLIEDENTRY']._serialized_options = b'8\001'
+  _globals['_CONFIRMREQUEST']._serialized_start=55
+  _globals['_CONFIRMREQUEST']._serialized_end=192
+  _globals['_CONFIRMRESPONSE']._serialized_start=195
+  _globals['_CONFIRMRESPONSE']._serialized_end=405
+  _globals['_CONFIRMRESPONSE_APPLIEDENTRY']._serialized_start=353
+  _globals['_CONFIRMRESPONSE_APPLIEDENTRY']._serialized_end=399
+  _globals['_RESTORESERVICE']._serialized_start=407
+  _globals['_RESTORESERVICE']._serialized_end=507
 # @@protoc_insertion_point(module_scope)

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,25 +20,39 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class ConfirmRequest(_message.Message):
+    """Only `journal` is read from the messages after the first."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    JOURNAL_FIELD_NUMBER: _builtins.int
+    JOURNAL_BYTES_FIELD_NUMBER: _builtins.int
     NO_JOURNAL_FIELD_NUMBER: _builtins.int
-    journal: _builtins.bytes
-    """This service's lines of the erasure journal."""
+    JOURNAL_FIELD_NUMBER: _builtins.int
+    CHECK_ONLY_FIELD_NUMBER: _builtins.int
+    ALLOW_SECOND_DRAW_FIELD_NUMBER: _builtins.int
+    journal_bytes: _builtins.int
+    """The size of all the pieces of `journal` together."""
     no_journal: _builtins.bool
     """The operator says that no journal survives."""
+    journal: _builtins.bytes
+    """A piece of this service's lines of the erasure journal."""
+    check_only: _builtins.bool
+    """Change nothing, and give `second_draws`."""
+    allow_second_draw: _builtins.bool
+    """Confirm although there are `second_draws`."""
     def __init__(
         self,
         *,
-        journal: _builtins.bytes = ...,
+        journal_bytes: _builtins.int = ...,
         no_journal: _builtins.bool = ...,
+        journal: _builtins.bytes = ...,
+        check_only: _builtins.bool = ...,
+        allow_second_draw: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["journal", b"journal", "no_journal", b"no_journal", "source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["journal_bytes", b"journal_bytes", "no_journal", b"no_journal", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["journal", b"journal", "no_journal", b"no_journal", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_second_draw", b"allow_second_draw", "check_only", b"check_only", "journal", b"journal", "journal_bytes", b"journal_bytes", "no_journal", b"no_journal", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["journal", "no_journal"]  # noqa: Y015
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["journal_bytes", "no_journal"]  # noqa: Y015
     _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
@@ -46,20 +62,54 @@ Global___ConfirmRequest: _TypeAlias = ConfirmRequest  # noqa: Y015
 class ConfirmResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AppliedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     WAS_RESTORED_FIELD_NUMBER: _builtins.int
-    ERASED_FIELD_NUMBER: _builtins.int
+    APPLIED_FIELD_NUMBER: _builtins.int
+    SECOND_DRAWS_FIELD_NUMBER: _builtins.int
+    REVOKED_CREDENTIALS_FIELD_NUMBER: _builtins.int
     was_restored: _builtins.bool
-    erased: _builtins.int
-    """How many people were erased again."""
+    @_builtins.property
+    def applied(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How many acts of each kind were applied again."""
+
+    @_builtins.property
+    def second_draws(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What was drawn or spent after the backup, and could now be drawn or spent again."""
+
+    @_builtins.property
+    def revoked_credentials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The serials of all the credentials that the service refuses."""
+
     def __init__(
         self,
         *,
         was_restored: _builtins.bool = ...,
-        erased: _builtins.int = ...,
+        applied: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        second_draws: _abc.Iterable[_builtins.str] | None = ...,
+        revoked_credentials: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased", b"erased", "was_restored", b"was_restored"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "revoked_credentials", b"revoked_credentials", "second_draws", b"second_draws", "was_restored", b"was_restored"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,7 +35,7 @@ class RestoreServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.Confirm = channel.unary_unary(
+        self.Confirm = channel.stream_unary(
                 '/trustveil.wire.v1.RestoreService/Confirm',
                 request_serializer=trustveil_dot_wire_dot_v1_dot_restore__pb2.ConfirmRequest.SerializeToString,
                 response_deserializer=trustveil_dot_wire_dot_v1_dot_restore__pb2.ConfirmResponse.FromString,
@@ -46,9 +46,9 @@ class RestoreServiceServicer:
     """What every service offers to the operator who has restored it from a backup.
     """
 
-    def Confirm(self, request, context):
-        """Apply the erasures that came after the backup, then let the service release data and spend
-        budget again. A service that was not restored changes nothing. Allowed: operator.
+    def Confirm(self, request_iterator, context):
+        """Apply again what the journal holds from after the backup, then let the service release data and
+        spend budget again. A service that was not restored changes nothing. Allowed: operator.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -57,7 +57,7 @@ class RestoreServiceServicer:
 
 def add_RestoreServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Confirm': grpc.unary_unary_rpc_method_handler(
+            'Confirm': grpc.stream_unary_rpc_method_handler(
                     servicer.Confirm,
                     request_deserializer=trustveil_dot_wire_dot_v1_dot_restore__pb2.ConfirmRequest.FromString,
                     response_serializer=trustveil_dot_wire_dot_v1_dot_restore__pb2.ConfirmResponse.SerializeToString,
@@ -75,7 +75,7 @@ class RestoreService:
     """
 
     @staticmethod
-    def Confirm(request,
+    def Confirm(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -85,8 +85,8 @@ class RestoreService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_unary(
+            request_iterator,
             target,
             '/trustveil.wire.v1.RestoreService/Confirm',
             trustveil_dot_wire_dot_v1_dot_restore__pb2.ConfirmRequest.SerializeToString,

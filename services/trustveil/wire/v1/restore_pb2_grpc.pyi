@@ -16,9 +16,9 @@ class RestoreServiceStub:
     """What every service offers to the operator who has restored it from a backup."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    Confirm: _grpc.UnaryUnaryMultiCallable[_restore_pb2.ConfirmRequest, _restore_pb2.ConfirmResponse]
-    """Apply the erasures that came after the backup, then let the service release data and spend
-    budget again. A service that was not restored changes nothing. Allowed: operator.
+    Confirm: _grpc.StreamUnaryMultiCallable[_restore_pb2.ConfirmRequest, _restore_pb2.ConfirmResponse]
+    """Apply again what the journal holds from after the backup, then let the service release data and
+    spend budget again. A service that was not restored changes nothing. Allowed: operator.
     """
 
 class RestoreServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -27,11 +27,11 @@ class RestoreServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Confirm(
         self,
-        request: _restore_pb2.ConfirmRequest,
+        request_iterator: _abc.Iterator[_restore_pb2.ConfirmRequest],
         context: _grpc.ServicerContext,
     ) -> _restore_pb2.ConfirmResponse:
-        """Apply the erasures that came after the backup, then let the service release data and spend
-        budget again. A service that was not restored changes nothing. Allowed: operator.
+        """Apply again what the journal holds from after the backup, then let the service release data and
+        spend budget again. A service that was not restored changes nothing. Allowed: operator.
         """
 
 def add_RestoreServiceServicer_to_server(servicer: RestoreServiceServicer, server: _grpc.Server) -> None: ...

@@ -27,6 +27,7 @@ from trustveil.recommend.home.signals import Signal
 from trustveil.recommend.home.text import text_signals
 from trustveil.recommend.model.item_model import ItemModel
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import Act
 
 _SCHEMA = "CREATE TABLE home_learning (only INTEGER PRIMARY KEY, enabled INTEGER NOT NULL)"
 _LOOK_SECONDS = 0.25
@@ -85,6 +86,7 @@ class Learner:
         self.current = Fitted.of(_Outside(peer.store.items), None)
         peer.store.on_change(lambda slots: peer.database.after_commit(lambda: self._note(slots)))
         peer.store.on_withdraw(self._withdraw)
+        peer.store.journal.on(Act.HOME_OFF, lambda _: self.switch(False))
         peer.node.every(_LOOK_SECONDS, self._fit_if_due)
         # A small peer is fitted before it serves. A large one starts without its own users.
         with suppress(TrustveilError):
@@ -112,6 +114,8 @@ class Learner:
         with self._fitting:
             with self._database.transaction() as sql:
                 sql.execute("REPLACE INTO home_learning VALUES (1, ?)", [enabled])
+                if self.enabled and not enabled:
+                    self._store.journal.record(Act.HOME_OFF)
             if enabled != self.enabled:
                 self.enabled, self.current = enabled, Fitted.of(self.current.outside, None)
         self.fit()

@@ -14,8 +14,10 @@ from trustveil.peer.engines.model.enlisting import TrainingUnderWay
 from trustveil.peer.engines.model.shares import ShareStore
 from trustveil.peer.engines.model.trainer import NothingToLearn, Trainer
 from trustveil.runtime.node import Node
+from trustveil.runtime.restore import journal_of
 from trustveil.runtime.telemetry import log
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import Act
 from trustveil.wire.sums import trainers
 
 _DAY_SECONDS = 86_400
@@ -39,6 +41,7 @@ class Schedule:
         database.migrate("training_schedule", [_SCHEMA])
         self.days: float = database.query("SELECT total(days) FROM training_schedule")[0][0]
         """Between trainings; 0 if they are off."""
+        journal_of(node).on(Act.TRAIN_LESS, lambda e: self.set_days(self._rarer(e.details["days"])))
 
     def set_days(self, days: float) -> None:
         if not 0 <= days <= _MOST_DAYS:
@@ -47,6 +50,8 @@ class Schedule:
             )
         with self._database.transaction() as sql:
             sql.execute("REPLACE INTO training_schedule VALUES (1, ?)", [days])
+            if self._rarer(days) != self.days:
+                journal_of(self._node).record(Act.TRAIN_LESS, days=days)
         self.days, self._not_before, self._failure = days, 0.0, None
 
     def warning(self) -> str | None:
@@ -79,6 +84,9 @@ class Schedule:
         except TrustveilError as error:
             self._failure = str(error)
             log.warning("a scheduled training failed: %s", error)
+
+    def _rarer(self, days: float) -> float:
+        return days and self.days and max(days, self.days)
 
     def _is_due(self, now: float, pairs: bool) -> bool:
         """Any trainer's training counts. Each head count that fails doubles the wait, up to eight

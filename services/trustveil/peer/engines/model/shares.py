@@ -89,19 +89,27 @@ class ShareStore:
         """Store a round's share. A new training closes the one of its kind that was open."""
         terms, pairs = asked.training, counts_pairs(asked.training)
         with self._database.transaction() as sql:
-            if not self.training(terms.id):
-                self.close(pairs)
-                sql.execute(
-                    "INSERT INTO answered_trainings VALUES (NULL, ?, ?, ?, 0, 0, ?)",
-                    (terms.id, pairs, time.time(), with_checksum(terms.SerializeToString())),
-                )
-            sql.execute(
-                "UPDATE answered_trainings SET rounds = rounds + 1, spent = spent + ? WHERE id = ?",
-                (asked.mu_squared, terms.id),
-            )
+            self.count_round(terms.id, pairs, asked.mu_squared, terms)
             for part, share in enumerate(parts):
                 stored = digest, part, pairs, with_checksum(share.astype("<u8").tobytes())
                 sql.execute("INSERT INTO stored_shares VALUES (?, ?, ?, ?)", stored)
+
+    def count_round(
+        self, training_id: bytes, pairs: bool, mu_squared: float, terms: pb.TrainingTerms | None
+    ) -> None:
+        """Without `terms`, a restore has lost the round's share, and so the training is closed."""
+        with self._database.transaction() as sql:
+            if not terms or not self.training(training_id):
+                self.close(pairs)
+                stored = terms and with_checksum(terms.SerializeToString())
+                sql.execute(
+                    "INSERT OR IGNORE INTO answered_trainings VALUES (NULL, ?, ?, ?, 0, 0, ?)",
+                    (training_id, pairs, time.time(), stored),
+                )
+            sql.execute(
+                "UPDATE answered_trainings SET rounds = rounds + 1, spent = spent + ? WHERE id = ?",
+                (mu_squared, training_id),
+            )
 
     def close(self, pairs: bool) -> None:
         with self._database.transaction() as sql:
