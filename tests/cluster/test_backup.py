@@ -7,12 +7,17 @@ from contextlib import closing
 
 import pytest
 
+import trustveil
 from tests.support.clusters import Cluster, cli
 from tests.support.damage import zeroed
+from trustveil.client.home import learn_at_home
+from trustveil.client.models import ModelsClient
 from trustveil.cluster import backup
 from trustveil.cluster.generated import TABLE_POLICY, generate_ratings, generate_table
-from trustveil.errors import NotReady, StorageFault
+from trustveil.errors import NotFound, NotReady, Refused, StorageFault
 from trustveil.formats.writing import write_table
+from trustveil.network.membership import Membership
+from trustveil.network.roster import EVERYONE
 
 pytestmark = pytest.mark.rule("R12")
 
@@ -38,6 +43,10 @@ def test_a_restore_releases_nothing_until_later_erasures_are_applied(live, tmp_p
     published = live.cli("disclosed", "user-2").stdout
     live.cli("backup", "--out", tmp_path / "backup.tar.gz")
     live.client.forget("user-1")
+    for number in range(1, 21):
+        live.client.rate("newcomer", f"film-{number:03}", 1 + number % 5)
+    assert "film-001" in live.cli("disclosed", "newcomer").stdout
+    live.client.sharing.grant(EVERYONE, "vague", noise=3)
     assert "not empty" in cli("restore", tmp_path / "backup.tar.gz", live.root, ok=False).stderr
     cli("restore", tmp_path / "backup.tar.gz", tmp_path / "restored")
     roster = (live.folder("peer-1") / "roster").read_bytes()
@@ -56,12 +65,77 @@ def test_a_restore_releases_nothing_until_later_erasures_are_applied(live, tmp_p
         journal = (live.root / "erasures.journal").rename(tmp_path / "kept-apart")
         try:
             assert "--no-journal" in restored.cli("confirm-restore", ok=False).stderr
-            assert "again: 1" in restored.cli("confirm-restore", "--journal", journal).stderr
+            confirm = "confirm-restore", "--journal", journal
+            said = restored.cli(*confirm, ok=False).stderr
+            assert "peer-1 published disguised rows" in said and "--allow-second-draw" in said
+            assert len(list(restored.root.glob("services/*/restored"))) == 3
+            assert "again: 1 at peer-1" in restored.cli(*confirm, "--allow-second-draw").stderr
             assert "no user" in restored.cli("ratings", "user-1", ok=False).stderr
-            assert restored.cli("disclosed", "user-2").stdout == published
+            assert restored.cli("disclosed", "user-2", "--level", "standard").stdout == published
+            assert restored.cli("disclosed", "user-2").stdout != published
         finally:
             restored.down()
             live.up()
+
+
+@pytest.mark.rule("R4", "R11")
+def test_what_was_narrowed_after_a_backup_stays_narrowed(start_cluster, tmp_path):
+    original = start_cluster(*generate_ratings(20, 30), peers=1, owner=True, share="rows")
+    client, tables = original.client, original.client.tables
+    for seed, name in enumerate(["kept", "removed", "replaced"]):
+        add_table(original, name, seed)
+        tables.grant(name, "ann", "auditor")
+    for recipient in ("bob", "eve"):
+        tables.grant("kept", recipient, "auditor")
+    tables.read("kept", "ann")
+    site = client.operations.issue_credential("site")
+    site.save(tmp_path / "site.json")
+    client.sharing.grant_pairs()
+    ModelsClient(client.session).schedule(7)
+    for item in ("film-001", "film-002"):
+        client.rate("reader", item, 3)
+    backup.back_up(original.root, tmp_path / "backup.tar.gz")
+
+    tables.read("kept", "bob")
+    tables.withdraw("kept", "ann")
+    tables.grant("kept", "bob", "partner")
+    tables.remove("removed")
+    add_table(original, "replaced", 3)
+    client.admin.revoke("eve")
+    client.operations.revoke_credential("site")
+    client.sharing.revoke(EVERYONE)
+    client.sharing.revoke_pairs()
+    client.sharing.choose("reader", extra_noise=2)
+    client.unrate("reader", "film-001")
+    client.rate("reader", "film-002", 3, private=True)
+    learn_at_home(client.session, False)
+    ModelsClient(client.session).schedule(0)
+    original.down()
+
+    backup.restore(tmp_path / "backup.tar.gz", tmp_path / "restored")
+    with closing(Cluster(tmp_path / "restored")) as restored:
+        said = restored.up().cli("confirm-restore").stderr
+        assert said.count("applied again:") == 11
+        assert "Lowered or withdrawn table grants applied again: 3 at owner." in said
+        client, tables = restored.client, restored.client.tables
+        assert [table.name for table in tables.list()] == ["kept", "replaced"]
+        assert "restore" in tables.ledger("kept")[-1].detail
+        for table, recipient in [("kept", "ann"), ("replaced", "ann"), ("kept", "eve")]:
+            with pytest.raises((Refused, NotFound)):
+                tables.read(table, recipient)
+        assert "eve" in Membership(restored.root).directory().roster.revoked
+        assert tables.offers("bob")["owner"][0].levels[0].name == "partner"
+        with (
+            closing(trustveil.connect(tmp_path / "site.json")) as application,
+            pytest.raises(Refused, match="revoked"),
+        ):
+            application.rate("reader", "film-003", 3)
+        assert [issued.revoked for issued in client.operations.list_credentials()] == [True]
+        choice = client.sharing.choose("reader")
+        assert (choice.share, choice.extra_noise) == ("sums", 2)
+        assert [(r.item, r.private) for r in client.user("reader").ratings] == [("film-002", True)]
+        assert learn_at_home(client.session) == {"peer-1": False}
+        assert ModelsClient(client.session).schedule() == {"peer-1": 0}
 
 
 @pytest.mark.rule("R4")

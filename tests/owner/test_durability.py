@@ -1,5 +1,6 @@
 """One level, one copy, for ever: through crashes and restores, and until the table is erased."""
 
+import shutil
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,47 @@ def test_a_restored_owner_releases_nothing_until_it_has_erased_again(owner_only,
         assert tables.refresh("t", everyone, dry_run=True).skipped == 2
         with pytest.raises(Conflict, match="in the table 't'"):
             tables.add("again", everyone[400:], KEYED)
+
+
+@pytest.mark.rule("R8", "R11", "R12")
+def test_a_restore_is_refused_once_draws_that_it_lacks_are_released(owner_only, tmp_path):
+    tables, folder = owner_only.client.tables, owner_only.folder("owner")
+    confirm = owner_only.client.operations.confirm_restore
+
+    def restore():
+        owner_only.down()
+        shutil.rmtree(folder)
+        cli("restore", tmp_path / "owner.tar.gz", folder)
+        owner_only.up()
+
+    for seed, name in enumerate(["drawn", "grown"]):
+        tables.add(name, patients(1000 * seed, 1000 * seed + 400), KEYED)
+        tables.grant(name, "ann", "trusted")
+        tables.preview(name)
+    tables.read("grown", "ann")
+    owner_only.cli("backup", "owner", "--out", tmp_path / "owner.tar.gz")
+    copy = tables.read("drawn", "ann")
+    restore()
+    assert confirm()["owner"].applied == {"release": 1}
+    with pytest.raises(Conflict, match="has been fetched"):
+        tables.add("drawn", patients(0, 400), KEYED)
+    size = (owner_only.root / "erasures.journal").stat().st_size
+    assert tables.read("drawn", "ann").equals(copy)
+    assert (owner_only.root / "erasures.journal").stat().st_size == size
+
+    tables.append("grown", patients(2000, 2400))
+    tables.preview("grown")
+    tables.add("new", patients(3000, 3400), KEYED)
+    tables.grant("new", "ann", "trusted")
+    for name in ("grown", "new"):
+        tables.read(name, "ann")
+    restore()
+    with pytest.raises(Conflict, match=r"backup owner released a new copy of grown .* copy of new"):
+        confirm()
+    with pytest.raises(NotReady, match="restored from a backup"):
+        tables.read("grown", "ann")
+    assert len(confirm(allow_second_draw=True)["owner"].second_draws) == 2
+    assert [tables.ledger(name)[-1].event for name in ("grown", "new")] == ["second-draw"] * 2
 
 
 @pytest.mark.rule("R9", "R10")

@@ -1,5 +1,6 @@
 """A real peer's guards, against a trainer and a super-peer who send whatever they like."""
 
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests.support.clusters import Cluster
 from tests.support.noise import has_deviation, is_uniform
 from tests.support.sums import Conspirators
 from trustveil.arrays.rows import Rows, Scale
+from trustveil.cluster import backup
 from trustveil.errors import Conflict, InvalidInput, LimitExceeded, NotReady, Refused, Unavailable
 from trustveil.peer.engines.model.messages import pack_model
 from trustveil.privacy import masking
@@ -47,6 +49,16 @@ class Network(Conspirators):
     def spent(self, user=None):
         budget = self.cluster.client.budget(user or self.watched)
         return budget.epsilon_spent, budget.pair_events
+
+    def back_up(self, archive):
+        backup.back_up(self.cluster.folder("peer-2"), archive)
+
+    def restore(self, archive):
+        self.cluster.down("peer-2")
+        shutil.rmtree(self.cluster.folder("peer-2"))
+        backup.restore(archive, self.cluster.folder("peer-2"))
+        self.cluster.up("peer-2")
+        self.nodes.clear()  # Their channels wait before they try a lost connection again.
 
     def add(self, user, items, peer="peer-2", **options):
         for item in items:
@@ -253,6 +265,31 @@ def test_a_restored_peer_releases_no_share_until_it_is_confirmed(network):
     assert np.array_equal(network.share(asked), first)
 
 
+@pytest.mark.rule("R6", "R12")
+def test_a_restored_peer_charges_the_same_users_again_and_repeats_no_round(network, tmp_path):
+    first = network.counts(mu_squared=WHOLE / 8)
+    network.share(first)
+    network.add("opted-out", [1])
+    network.cluster.client.sharing.choose("opted-out", "none")
+    network.back_up(tmp_path / "backup.tar.gz")
+    second = network.round(first.training, WHOLE / 4, COUNTS)
+    network.share(second)
+    network.add("newcomer", [1])
+    network.share(third := network.counts(mu_squared=WHOLE / 2))
+    users = [network.watched, "newcomer", "opted-out"]
+    spent = list(map(network.spent, users))
+    assert spent[0] > spent[1] > spent[2] == (0, 0)
+
+    network.restore(tmp_path / "backup.tar.gz")
+    confirmed = network.cluster.client.operations.confirm_restore("peer-2")
+    assert confirmed["peer-2"].applied == {"round": 2}
+    network.add("newcomer", [1])
+    assert list(map(network.spent, users)) == spent
+    for asked in (second, third):
+        with pytest.raises(Conflict, match="has closed this training"):
+            network.share(asked)
+
+
 class TestPairCounts:
     @pytest.fixture(autouse=True)
     def granted(self, network):
@@ -283,6 +320,16 @@ class TestPairCounts:
         assert client.export("ann")["disclosed"]["pairs"]["items"] == [
             ITEMS[n] for n in (0, 1, 3, 4)
         ]
+
+    @pytest.mark.rule("R6", "R12")
+    def test_a_restore_is_refused_once_events_have_been_spent(self, network, tmp_path):
+        confirm = network.cluster.client.operations.confirm_restore
+        network.back_up(tmp_path / "backup.tar.gz")
+        network.share(network.pairs(items=range(3)))
+        network.restore(tmp_path / "backup.tar.gz")
+        with pytest.raises(Conflict, match="peer-2 spent events on pair counts"):
+            confirm("peer-2")
+        confirm("peer-2", allow_second_draw=True)
 
     def test_a_peer_answers_only_within_its_grant_its_limits_and_its_quorum(self, network):
         sharing, few = network.cluster.client.sharing, range(3)
