@@ -8,6 +8,7 @@ from trustveil.peer.engines.model.journal import TrainingJournal
 from trustveil.peer.engines.model.schedule import Schedule
 from trustveil.peer.engines.model.shares import ShareStore
 from trustveil.storage.database import Database
+from trustveil.storage.erasures import Journal
 from trustveil.wire.v1 import model_pb2 as pb
 
 pytestmark = pytest.mark.rule("R6")
@@ -35,7 +36,8 @@ def days_of_trainings(tmp_path, monkeypatch):
             pairs_grant=SimpleNamespace(is_given=False),
             journals={False: TrainingJournal(database, False)},
         )
-        schedule = Schedule(SimpleNamespace(name="peer-1", roster=None), database, shares, trainer)
+        node = SimpleNamespace(name="peer-1", roster=None)
+        schedule = Schedule(node, database, shares, trainer, Journal())
         schedule.set_days(7)
         while len(started) < len(outcomes):
             schedule.train_if_due()

@@ -14,10 +14,9 @@ from trustveil.peer.engines.model.enlisting import TrainingUnderWay
 from trustveil.peer.engines.model.shares import ShareStore
 from trustveil.peer.engines.model.trainer import NothingToLearn, Trainer
 from trustveil.runtime.node import Node
-from trustveil.runtime.restore import journal_of
 from trustveil.runtime.telemetry import log
 from trustveil.storage.database import Database
-from trustveil.storage.erasures import Act
+from trustveil.storage.erasures import Act, Journal
 from trustveil.wire.sums import trainers
 
 _DAY_SECONDS = 86_400
@@ -30,18 +29,19 @@ _SCHEMA = "CREATE TABLE training_schedule (only INTEGER PRIMARY KEY, days REAL N
 
 class Schedule:
     def __init__(
-        self, node: Node, database: Database, shares: ShareStore, trainer: Trainer
+        self, node: Node, database: Database, shares: ShareStore, trainer: Trainer, journal: Journal
     ) -> None:
         self._node = node
         self._database = database
         self._shares = shares
         self._trainer = trainer
+        self._journal = journal
         self._not_before = 0.0
         self._failure: str | None = None
         database.migrate("training_schedule", [_SCHEMA])
         self.days: float = database.query("SELECT total(days) FROM training_schedule")[0][0]
         """Between trainings; 0 if they are off."""
-        journal_of(node).on(Act.TRAIN_LESS, lambda e: self.set_days(self._rarer(e.details["days"])))
+        journal.on(Act.TRAIN_LESS, lambda e: self.set_days(self._rarer(e.details["days"])))
 
     def set_days(self, days: float) -> None:
         if not 0 <= days <= _MOST_DAYS:
@@ -51,7 +51,7 @@ class Schedule:
         with self._database.transaction() as sql:
             sql.execute("REPLACE INTO training_schedule VALUES (1, ?)", [days])
             if self._rarer(days) != self.days:
-                journal_of(self._node).record(Act.TRAIN_LESS, days=days)
+                self._journal.record(Act.TRAIN_LESS, days=days)
         self.days, self._not_before, self._failure = days, 0.0, None
 
     def warning(self) -> str | None:

@@ -46,7 +46,7 @@ class NetworkSums:
         self._models = models = ModelStore(node, database, contributor)
         self._pairs = pairs = PairStore(node, database, shares)
         self._trainer = trainer = Trainer(peer, settings, contributor, models, pairs)
-        schedule = Schedule(node, database, shares, trainer)
+        schedule = Schedule(node, database, shares, trainer, peer.store.journal)
         servicer = ModelServicer(
             peer, admission, shares, contributor, models, pairs, trainer, schedule, self._budget_of
         )
