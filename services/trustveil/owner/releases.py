@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from trustveil.errors import InvalidInput, NotFound, Refused, listed
+from trustveil.errors import InvalidInput, NotFound, NotReady, Refused, listed
 from trustveil.network.roster import Role, check_name
 from trustveil.owner.ledger import LedgerContext
 from trustveil.owner.next_edition import Change, NextEdition
@@ -76,6 +76,9 @@ class ReleaseService:
                 self._grants.define(table, name, level)
                 self._grants.give(table, context.recipient, name)
                 self._ledger.write(context.at(name), "grant", str(level))
+            # Now rather than at the fetch, so that a backup made in between holds the draws.
+            with suppress(NotReady):
+                self._draw(self._state.view(table.name), level)
         return Granted(level.named(name), tuple(notes))
 
     def withdraw(self, context: LedgerContext) -> None:
