@@ -12,11 +12,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from trustveil.arrays.rows import Floats, Ints, Rows
 
 Matrix: TypeAlias = "csr_array[np.float32, tuple[int, int]]"
+Compressed: TypeAlias = "Matrix | csc_array[np.float32]"
 CACHED_CELLS = 1 << 17
 
 

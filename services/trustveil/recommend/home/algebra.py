@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.arrays.sparse import matrix_of
+from trustveil.arrays.sparse import Compressed, Matrix, matrix_of
 
 _SMALL_MATRIX = 64
+_COLUMNS_AT_ONCE = 128
 _FIRST_LIFT, _MOST_LIFTS = np.float32(0.05), 6
 
 
@@ -44,6 +45,26 @@ def places_of(items: Ints) -> Ints:
     places = np.full(items.max(initial=0) + 2, -1, np.int32)
     places[items] = np.arange(len(items))
     return places
+
+
+def product(sparse: Matrix, dense: Floats) -> Floats:
+    """A few columns at a time, which stay in the cache while each is read many times."""
+    found = np.empty((sparse.shape[0], dense.shape[1]), np.float32)
+    for start in range(0, dense.shape[1], _COLUMNS_AT_ONCE):
+        columns = slice(start, start + _COLUMNS_AT_ONCE)
+        found[:, columns] = sparse @ dense[:, columns]
+    return found
+
+
+def symmetric_product(left: Compressed, right: Matrix) -> Floats:
+    """Of two sparse matrices whose product is dense and symmetric, for half the work."""
+    rows, by_column = left.tocsr(), right.tocsc()
+    found = np.empty((rows.shape[0], rows.shape[0]), np.float32)
+    for start in range(0, len(found), _COLUMNS_AT_ONCE):
+        columns = slice(start, start + _COLUMNS_AT_ONCE)
+        found[start:, columns] = rows[start:] @ by_column[:, columns].toarray(order="C")
+        found[columns, start:] = found[start:, columns].T
+    return found
 
 
 def inverse(matrix: Floats) -> Floats:

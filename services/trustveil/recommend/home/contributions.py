@@ -9,15 +9,12 @@ many look-alike accounts outweigh the person who made it. An item on one person'
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from trustveil.arrays.rows import Floats
-from trustveil.arrays.sparse import Matrix
+from trustveil.arrays.sparse import Compressed
 
-_Compressed: TypeAlias = "Matrix | csc_array[np.float32]"
 _RANGE = 1e4
 """Weights are scaled up to this, so that their eighth powers fit in single precision."""
 _MARGIN = 1.2
@@ -27,7 +24,7 @@ offsets that on average, and leaves no trace of rounding."""
 
 @dataclass(frozen=True, eq=False)
 class Contributions:
-    preferences: _Compressed
+    preferences: Compressed
     """Items x users."""
 
     def without_largest(self, weights: Floats) -> Floats:
@@ -49,7 +46,7 @@ class Contributions:
         return norms
 
     @cached_property
-    def _eighth_powers(self) -> _Compressed:
+    def _eighth_powers(self) -> Compressed:
         powers = copy(self.preferences)  # The indices are shared.
         powers.data = _eighth_power(powers.data).astype(np.float32, copy=False)
         return powers

@@ -11,9 +11,15 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.lookup import positions
-from trustveil.arrays.rows import Floats, Ints
+from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.arrays.sparse import Matrix, matrix_of
-from trustveil.recommend.home.algebra import ItemVectors, inverse, places_of
+from trustveil.recommend.home.algebra import (
+    ItemVectors,
+    inverse,
+    places_of,
+    product,
+    symmetric_product,
+)
 from trustveil.recommend.home.contributions import Contributions
 from trustveil.recommend.home.many_users import HeadCounts, HeadEase, Neighbours, ridge_shares
 from trustveil.recommend.home.preferences import Preferences
@@ -68,7 +74,7 @@ class OwnUsers:
 
 @dataclass(frozen=True, eq=False)
 class _DualEase:
-    slots: Ints
+    histories: Preferences
     precision: Floats
     """Users x users: the inverse of their overlaps plus the ridge."""
     user_weights: ItemVectors
@@ -77,9 +83,9 @@ class _DualEase:
     """For each item, what makes up for EASE's ban on predicting an item from itself."""
 
     def scores(self, askers: Preferences) -> Floats:
-        weights = self.user_weights.summed(askers.rows)
+        rows = positions(self.histories.slots, askers.slots)
+        weights = self._weights(askers.rows, rows)
         # An asker who is among the users gets the exact weights of a fit without them.
-        rows = positions(self.slots, askers.slots)
         inside = np.flatnonzero(rows >= 0)
         own = rows[inside]
         shares = weights[inside, own] / self.precision[own, own]
@@ -89,6 +95,29 @@ class _DualEase:
         scores *= self.gains
         return scores
 
+    def _weights(self, askers: Rows, rows: Ints) -> Floats:
+        """Askers x users, give or take a multiple of each asker's own row of `precision`.
+
+        That spares the sum over a history that is as it was fitted: it gives only its own user.
+        """
+        stored = [
+            row >= 0 and _likes_the_same(askers.row(asker), self.histories.rows.row(row))
+            for asker, row in enumerate(rows.tolist())
+        ]
+        if not any(stored):
+            return self.user_weights.summed(askers)
+        weights = np.zeros((len(askers), len(self.precision)), np.float32)
+        weights[stored, rows[stored]] = 1
+        if not all(stored):
+            others = np.flatnonzero(np.logical_not(stored))
+            weights[others] = self.user_weights.summed(askers.take(others))
+        return weights
+
+
+def _likes_the_same(asker: tuple[Ints, Floats], stored: tuple[Ints, Floats]) -> bool:
+    liked = asker[1] > 0
+    return all(a[liked].tobytes() == b.tobytes() for a, b in zip(asker, stored, strict=True))
+
 
 def _dual_signals(histories: Preferences, holders: Ints, shared: Ints) -> list[Signal]:
     held = np.flatnonzero(holders)
@@ -96,7 +125,7 @@ def _dual_signals(histories: Preferences, holders: Ints, shared: Ints) -> list[S
     by_item: Matrix = matrix_of(histories.rows).T.tocsr()[held]
     inputs = by_item.copy()
     inputs.data /= np.repeat(item_ridges[held], holders[held])
-    overlaps = by_item.T @ inputs.toarray()
+    overlaps = symmetric_product(by_item.T, inputs)
     outputs = np.flatnonzero(holders[held] > 1)
     contributions = Contributions(by_item[outputs])
     plan = [(BROAD, 0.6, _BROAD_RIDGE), (CLOSE, 0.2, _CLOSE_RIDGE)]
@@ -104,10 +133,10 @@ def _dual_signals(histories: Preferences, holders: Ints, shared: Ints) -> list[S
     signals = []
     for name, prior, ridge in plan[: 2 if affordable else 1]:
         precision = inverse(overlaps + np.diag(ridge * user_ridges))
-        user_weights = inputs @ precision
+        user_weights = product(inputs, precision)
         leverage: Floats = by_item.multiply(user_weights).sum(axis=1)[outputs]
         vectors = ItemVectors.of(held, user_weights)
-        ease = _DualEase(histories.slots, precision, vectors, contributions, 1 / (1 - leverage))
+        ease = _DualEase(histories, precision, vectors, contributions, 1 / (1 - leverage))
         signals.append(Signal(name, Source.OWN_USERS, prior, shared, ease.scores))
     return signals
 
@@ -125,7 +154,8 @@ def _popularity(histories: Preferences, shared: Ints) -> Signal:
             if row >= 0:
                 items, values = rows.row(row)
                 columns = places.take(items, mode="clip")
-                found[asker, columns[columns >= 0]] -= values[columns >= 0] + 1e-4
-        return np.maximum(found, 0, out=found)
+                own, values = columns[columns >= 0], values[columns >= 0]
+                found[asker, own] = np.maximum(totals[0, own] - values - 1e-4, 0)
+        return found
 
     return Signal(POPULARITY, Source.OWN_USERS, 0.15, shared, scores)

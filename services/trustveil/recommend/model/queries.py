@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trustveil.arrays.rows import Floats, Ints, Rows, Scale
-from trustveil.arrays.sparse import matrix_of, resized
+from trustveil.arrays.sparse import CACHED_CELLS, matrix_of, part, resized, spans
 from trustveil.privacy.clipping import outer_sum, second_moment_sum
 from trustveil.privacy.pair_counts import pair_total
 from trustveil.recommend.answers import Profiles
@@ -106,7 +106,11 @@ def clipped_sum(query: ItemQuery, users: Profiles, clip_norms: Floats) -> NDArra
         norms = np.sqrt(rows.row_sums(weighted * weighted))
         terms = rows.with_values(weighted / np.repeat(np.maximum(norms, 1e-9), rows.sizes))
         if query.statistic is Statistic.SECOND_MOMENTS:
-            return second_moment_sum(_directions(_without(terms, query.basis)), clip_norms)
+            total = np.zeros(query.size, np.int64)
+            for few in spans(np.full(len(terms), len(query.items)), CACHED_CELLS):
+                vectors = _directions(_without(part(terms, few), query.basis))
+                total += second_moment_sum(vectors, clip_norms[few])
+            return total
         return outer_sum(terms, _user_factors(rows, query.basis), clip_norms).ravel()
 
 
