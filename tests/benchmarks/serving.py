@@ -48,8 +48,9 @@ def run(data, scratch):
                 work()
             return figures
 
-        training = during(client.train)
         first = during(lambda: time.sleep(SECONDS))
+        # The two seconds after it count too, since the peers then rank everyone again.
+        training = during(lambda: (client.train(), time.sleep(2)))
         began = cpu_seconds(cluster)
         idle = during(lambda: time.sleep(SECONDS))
         idle["cpu"] = cpu_seconds(cluster) - began
@@ -58,12 +59,13 @@ def run(data, scratch):
     theirs = _implicit(events, items, script, scratch)
     for work, figures, measure, target in (
         ("1,000 top-10s over HTTP, 16 connections", idle, "seconds", "2x more; aim 2x less"),
-        ("the same, in the ten seconds after a training", first, "seconds", ""),
+        ("the same, in the first ten seconds", first, "seconds", ""),
         ("the same, in processor time", idle, "cpu", ""),
     ):
         ours, peer = (1000 * run[measure] / run["requests"] for run in (figures, theirs))
         yield Result(work, ours, "s", "implicit behind FastAPI", peer, target)
-    for work, figures in (("a training", training), ("an import of 1M events", importing)):
+    busy = {"the first ten seconds": first, "a training": training, "an import of 1M": importing}
+    for work, figures in busy.items():
         label = f"the same, 99th percentile during {work}"
         yield Result(label, figures["p99"], "ms", "idle", idle["p99"], "5x more; aim 2x more")
 

@@ -21,7 +21,8 @@ def test_lists_follow_every_kind_of_change(start_cluster):
         ranked_now = {}
         for row in client.recommend_all(10):
             ranked_now.setdefault(row["user"], []).append(row["item"])
-        client.recommend_many(list(ranked_now)[-2:], 10)  # Which ranks others ahead.
+        for other in list(ranked_now)[-10:]:  # Enough to have the rest ranked ahead.
+            client.recommend(other, 10)
         given = client.recommend_many(ranked_now, 10)
         assert [[entry.item for entry in own] for own in given] == list(ranked_now.values())
         assert ranked_now not in seen[-1:], "the change was too small to show anything"
@@ -42,6 +43,29 @@ def test_lists_follow_every_kind_of_change(start_cluster):
     check()
 
 
+def lone_peer(listeners, users=200):
+    everyone = SimpleNamespace(count=lambda: users, slots=lambda: np.arange(users))
+    hooks = {"on_change": listeners.append, "on_forget": listeners.append}
+    return SimpleNamespace(
+        store=SimpleNamespace(items=(), users=everyone, **hooks),
+        engines={"model": SimpleNamespace(model_in_use=())},
+        database=SimpleNamespace(after_commit=lambda action: action()),
+        node=SimpleNamespace(every=lambda seconds, chore: None),
+    )
+
+
+def test_a_small_peer_that_is_in_demand_ranks_everyone_ahead_once(monkeypatch):
+    def rank(slots):
+        ranked.extend(slots.tolist())
+        return [RecommendResponse() for _ in slots]
+
+    monkeypatch.setattr(list_cache, "in_background", lambda work: work())
+    ranked, cache = [], list_cache.ListCache(lone_peer([]))
+    for slot in range(200):
+        cache.lists(np.array([slot]), ListOptions(), rank)
+        assert len(ranked) == (slot + 1 if slot < 7 else 200)
+
+
 def test_a_list_is_ranked_once_unless_its_user_changes_meanwhile_or_room_runs_out(monkeypatch):
     def rank(slots):
         ranked.extend(slots.tolist())
@@ -50,12 +74,7 @@ def test_a_list_is_ranked_once_unless_its_user_changes_meanwhile_or_room_runs_ou
         return [RecommendResponse() for _ in slots]
 
     ranked, listeners = [], []
-    peer = SimpleNamespace(
-        store=SimpleNamespace(items=(), on_change=listeners.append, on_forget=listeners.append),
-        engines={"model": SimpleNamespace(model_in_use=())},
-        database=SimpleNamespace(after_commit=lambda action: action()),
-        node=SimpleNamespace(every=lambda seconds, chore: None),
-    )
+    peer = lone_peer(listeners)
     monkeypatch.setattr(list_cache, "MAX_BYTES", 1500)
     cache = list_cache.ListCache(peer)
     for slot in (1, 1, 2, 2, 3, 1, 4, 1, 3):

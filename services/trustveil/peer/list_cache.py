@@ -2,24 +2,25 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
+from itertools import count
 from typing import Protocol, TypeAlias, runtime_checkable
-
-import numpy as np
 
 from trustveil.arrays.rows import Ints
 from trustveil.common.list_options import ListOptions
 from trustveil.peer.engines.base import Peer
 from trustveil.recommend.engines import engine_named
+from trustveil.transport.concurrency import in_background
 from trustveil.wire.v1.peer_pb2 import RecommendResponse
 
 MAX_BYTES = 16 * 2**20
 _ENTRY_BYTES, _ID_BYTES = 600, 100
 """Roughly what Python spends on an entry besides its list, and on each id in its options."""
-_USERS_AHEAD, _SHORT, _SMALL_PEER = 32, 20, 10_000
-"""So many users are ranked ahead, for lists so short, on a peer whose lists all fit."""
+_MISSES, _SHORT, _SMALL_PEER = 8, 20, 10_000
+"""After so many misses of lists so short, a peer whose lists all fit ranks everyone ahead."""
+_USERS_IN_A_STEP = 64
+_Rank: TypeAlias = Callable[[Ints], list[RecommendResponse]]
 _Lists: TypeAlias = dict[ListOptions, bytes]
 
 
@@ -43,26 +44,32 @@ class ListCache:
         """By slot, the least recently used first."""
         self._basis: Sequence[object] = ()
         self._bytes = 0
-        self._unranked: dict[ListOptions, Iterator[int]] = {}
+        self._misses = count(1)
         for listen in (peer.store.on_change, peer.store.on_forget):
             listen(lambda slots: peer.database.after_commit(partial(self._drop, slots)))
         # Also while nobody asks, since an old model may hold someone who has been forgotten.
         peer.node.every(1, self._follow_basis)
 
-    def lists(
-        self, slots: Ints, options: ListOptions, rank: Callable[[Ints], list[RecommendResponse]]
-    ) -> list[RecommendResponse]:
+    def lists(self, slots: Ints, options: ListOptions, rank: _Rank) -> list[RecommendResponse]:
         """Each user's list. `rank` is asked for those that are not kept."""
         if engine_named(options.engine).name not in self._engines:
             return rank(slots)
+
+        contents, missed = self._kept(slots, options, rank)
+        plain = missed and options == ListOptions(options.count, options.engine)
+        if plain and options.count <= _SHORT and next(self._misses) == _MISSES:
+            in_background(partial(self._rank_ahead, self._basis, options, rank))
+        return list(map(RecommendResponse.FromString, contents))
+
+    def _kept(self, slots: Ints, options: ListOptions, rank: _Rank) -> tuple[list[bytes], bool]:
+        """Each user's list, and whether any had to be ranked."""
         self._follow_basis()
         users = slots.tolist()
-        users += self._to_rank_ahead(users, options)
         with self._lock:
             entries = [self._entry(slot) for slot in users]
             found = [entry.get(options) for entry in entries]
         if absent := [at for at, content in enumerate(found) if content is None]:
-            ranked = rank(np.array(users)[absent])
+            ranked = rank(slots[absent])
             with self._lock:
                 for at, answer in zip(absent, ranked, strict=True):
                     found[at] = content = answer.SerializeToString()
@@ -72,32 +79,23 @@ class ListCache:
                         self._bytes += _size(options, content)
                 while self._bytes > MAX_BYTES:
                     self._remove(next(iter(self._of_user)))
-        return [RecommendResponse.FromString(content or b"") for content in found[: len(slots)]]
+        return [content or b"" for content in found], bool(absent)
 
-    def _to_rank_ahead(self, asked: list[int], options: ListOptions) -> list[int]:
-        """Under load, when requests come several at a time, a miss ranks other users as well.
-
-        An engine's cost for a call is that of several users, so a small peer fills up sooner.
-        """
-        is_plain = options == ListOptions(options.count, options.engine) and options.count <= _SHORT
-        if len(asked) < 2 or not is_plain:
-            return []
-        with self._lock:
-            if all(options in self._of_user.get(slot, ()) for slot in asked):
-                return []
-            if options not in self._unranked:
-                is_small = self._store.users.count() <= _SMALL_PEER
-                everyone = self._store.users.slots().tolist() if is_small else []
-                self._unranked[options] = iter(everyone)
-            others = (slot for slot in self._unranked[options] if slot not in asked)
-            return list(islice(others, _USERS_AHEAD))
+    def _rank_ahead(self, basis: Sequence[object], options: ListOptions, rank: _Rank) -> None:
+        """Users who are ranked together cost a fraction of what each would when they ask."""
+        if self._store.users.count() <= _SMALL_PEER:
+            slots = self._store.users.slots()
+            for start in range(0, len(slots), _USERS_IN_A_STEP):
+                if self._basis is not basis:
+                    return
+                self._kept(slots[start : start + _USERS_IN_A_STEP], options, rank)
 
     def _follow_basis(self) -> None:
         with self._lock:
             basis = [self._store.items, *(e.model_in_use for e in self._engines.values())]
             if list(map(id, basis)) != list(map(id, self._basis)):
                 self._basis, self._of_user, self._bytes = basis, OrderedDict(), 0
-                self._unranked = {}
+                self._misses = count(1)
 
     def _entry(self, slot: int) -> _Lists:
         lists = self._of_user.setdefault(slot, {})
