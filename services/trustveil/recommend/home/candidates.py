@@ -1,6 +1,5 @@
 """The first stage of a list: each signal proposes its best items, and all score every proposal."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +9,12 @@ import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows
 from trustveil.recommend.answers import NO_ITEM
-from trustveil.recommend.home.algebra import places_of
+from trustveil.recommend.home.algebra import along_rows, best_columns, places_of
 from trustveil.recommend.home.preferences import Preferences
 from trustveil.recommend.home.signals import Signal
 
 PROPOSALS = 32
 _PEAK_ITEMS = 10
-_WORTH_GROUPING = 16_000
 _BLOCK_CELLS, _BLOCK_ASKERS = 1 << 20, 64
 
 
@@ -92,7 +90,7 @@ class Proposers:
         found = np.empty((len(self.signals), *items.shape), np.float32)
         for at, scores in enumerate(all_scores):
             columns = self._columns[at].take(items, mode="clip")
-            found[at] = _along_rows(scores, columns) * (columns >= 0)
+            found[at] = along_rows(scores, columns) * (columns >= 0)
         return Candidates(items, found, peaks, proposals, askers.rows.sizes)
 
     def all_candidates(self, askers: Preferences) -> Candidates:
@@ -109,32 +107,11 @@ class Proposers:
         )
 
 
-def _along_rows(scores: Floats, columns: Ints) -> Floats:
-    starts = np.arange(0, scores.size, scores.shape[1])[:, None]
-    return scores.take(starts + columns)
-
-
 def _best(scores: Floats, items: Ints, count: int) -> tuple[Ints, Floats]:
     """Each row's highest scores above zero, in no order, and their items."""
-    columns = _best_columns(scores, min(count, scores.shape[1]))
-    best = np.maximum(_along_rows(scores, columns), 0)
+    columns = best_columns(scores, min(count, scores.shape[1]))
+    best = np.maximum(along_rows(scores, columns), 0)
     return np.where(best > 0, items[columns], NO_ITEM), best
-
-
-def _best_columns(scores: Floats, count: int) -> Ints:
-    """The best columns lie in the groups with the best maxima, and maxima are far cheaper."""
-    rows, width = scores.shape
-    size = math.isqrt(width // count)
-    if size < 4 or scores.size < _WORTH_GROUPING:
-        return scores.argpartition(-count)[:, -count:]
-    groups = width // size
-    maxima = scores[:, : size * groups].reshape(rows, size, groups).max(axis=1)
-    members = maxima.argpartition(-count)[:, None, -count:] + groups * np.arange(size)[:, None]
-    ungrouped = np.tile(np.arange(size * groups, width), (rows, 1))
-    columns = np.hstack((members.reshape(rows, -1), ungrouped))
-    return np.take_along_axis(
-        columns, _along_rows(scores, columns).argpartition(-count)[:, -count:], 1
-    )
 
 
 def _as_rows(items: Ints, values: Floats, like: Rows) -> Rows:

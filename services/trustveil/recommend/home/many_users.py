@@ -4,16 +4,27 @@ EASE runs in its primal form on a fixed number of popular items. All other items
 asker's nearest neighbours. Both leave out the largest contribution that any neighbour makes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from trustveil.arrays.lookup import positions
 from trustveil.arrays.rows import Floats, Ints, Rows
-from trustveil.arrays.sparse import Matrix, columns_of, matrix_of
-from trustveil.recommend.home.algebra import ItemVectors, inverse
+from trustveil.arrays.sparse import (
+    CACHED_CELLS,
+    Matrix,
+    add_up,
+    columns_of,
+    matrix_of,
+    picked,
+    spans,
+)
+from trustveil.recommend.home.algebra import ItemVectors, along_rows, best_columns, inverse
 from trustveil.recommend.home.contributions import Contributions
 from trustveil.recommend.home.preferences import Preferences
 
@@ -62,13 +73,33 @@ def _pair_sums(rows: Rows, items: Ints) -> Floats:
     return (weighted.T.tocsr() @ weighted).toarray()
 
 
-@dataclass(frozen=True, eq=False)
-class Neighbourhood:
-    """The users most like one asker, who is not among them."""
+class Neighbourhoods:
+    """A few askers' neighbours. Each asker has a block of one matrix, so one product serves all."""
 
-    users: Ints
-    overlaps: Floats
-    contributions: Contributions
+    def __init__(self, users: Ints, preferences: Matrix) -> None:
+        """`users` is askers x neighbours, and `preferences` is users x items."""
+        rows, width = preferences[users.ravel()], preferences.shape[1]
+        sizes = np.diff(rows.indptr[:: users.shape[1]])
+        shifts = np.repeat(np.arange(len(users), dtype=np.int32) * width, sizes)
+        cells = rows.data, np.add(rows.indices, shifts, out=shifts), rows.indptr
+        self._rows = csr_array(cells, shape=(users.size, len(users) * width))
+        self._contributions = Contributions(self._rows.T)
+
+    def dot(self, vectors: Floats) -> Floats:
+        """Askers x neighbours, from askers x items."""
+        products: Floats = self._rows @ vectors.ravel()
+        return products.reshape(len(vectors), -1)
+
+    def without_largest(self, weights: Floats) -> Floats:
+        return self._for_each(self._contributions.without_largest, weights)
+
+    def largest(self, weights: Floats) -> Floats:
+        return self._for_each(self._contributions.largest, weights)
+
+    def _for_each(self, summed: Callable[[Floats], Floats], weights: Floats) -> Floats:
+        units = np.abs(weights).max(axis=1, keepdims=True, initial=1e-20)
+        scores: Floats = summed((weights / units).reshape(1, -1)).reshape(len(weights), -1) * units
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +111,6 @@ class Neighbours:
     holders: Matrix
     """For each item, its latest holders, each with their preference over their row's length."""
     rarity: Floats
-    _found: WeakKeyDictionary[Preferences, list[Neighbourhood]] = field(
-        default_factory=WeakKeyDictionary
-    )
-    """Two signals ask about each block of askers, and the search is most of their work."""
 
     @classmethod
     def of(cls, histories: Preferences, items: Ints) -> Self:
@@ -98,32 +125,55 @@ class Neighbours:
         rarity = np.log1p(len(rows) / (sizes + 1.0)).astype(np.float32)
         return cls(histories, items, columns_of(rows, items), holders, rarity)
 
-    def around(self, askers: Preferences) -> list[Neighbourhood]:
+    def nearest(self, askers: Preferences) -> tuple[Ints, Floats]:
+        """Askers x places: the users most like each, and their overlaps. At 0 a place is empty."""
+        rows = askers.rows
+        weights = rows.values * self.rarity[rows.items]
+        searched = np.zeros(len(weights), bool)
+        for start, stop in pairwise(rows.starts.tolist()):
+            rarest = np.argsort(-weights[start:stop], kind="stable")[:_ITEMS_SEARCHED]
+            searched[start + rarest] = True
+        overlaps = np.empty((len(askers), len(self.histories)), np.float32)
+        for span, cells, own in picked(rows.with_values(weights).where(searched), self.holders):
+            add_up(cells, cells.data * own, overlaps[span])
+        own_rows = positions(self.histories.slots, askers.slots)
+        overlaps[own_rows >= 0, own_rows[own_rows >= 0]] = 0
+        users = best_columns(overlaps, min(_NEIGHBOURS, len(self.histories)))
+        return users, along_rows(overlaps, users)
+
+
+@dataclass(frozen=True, eq=False)
+class ManyUsers:
+    """Both forms at once, since most of the work of each is to fetch the neighbours' rows."""
+
+    neighbours: Neighbours
+    ease: "HeadEase | None"
+    _found: WeakKeyDictionary[Preferences, tuple[Floats, Floats]] = field(
+        default_factory=WeakKeyDictionary
+    )
+
+    def head_scores(self, askers: Preferences) -> Floats:
+        return self._scores(askers)[0].copy()
+
+    def neighbour_scores(self, askers: Preferences) -> Floats:
+        return self._scores(askers)[1].copy()
+
+    def _scores(self, askers: Preferences) -> tuple[Floats, Floats]:
         if askers not in self._found:
-            own_rows = positions(self.histories.slots, askers.slots).tolist()
-            self._found[askers] = [
-                self._nearest(*askers.rows.row(asker), own) for asker, own in enumerate(own_rows)
-            ]
+            near, ease = self.neighbours, self.ease
+            users, overlaps = near.nearest(askers)
+            sizes = near.histories.rows.sizes[users]
+            weights = overlaps**_SHARPNESS / np.maximum(askers.rows.sizes, 1)[:, None]
+            close = np.empty((len(askers), len(near.items)), np.float32)
+            head = ease.solutions(askers) if ease else close[:, :0]
+            for few in spans(sizes.sum(axis=1) + len(near.items), CACHED_CELLS):
+                around = Neighbourhoods(users[few], near.preferences)
+                close[few] = around.without_largest(weights[few])
+                if ease:
+                    shares = (overlaps[few] > 0) / np.sqrt(sizes[few])
+                    head[few] = ease.scores(head[few], around, shares)
+            self._found[askers] = head, close
         return self._found[askers]
-
-    def scores(self, askers: Preferences) -> Floats:
-        scores = np.zeros((len(askers), len(self.items)), np.float32)
-        for asker, near in enumerate(self.around(askers)):
-            if len(near.users):
-                weights = near.overlaps[None] ** _SHARPNESS / askers.rows.sizes[asker]
-                scores[asker] = near.contributions.without_largest(weights)
-        return scores
-
-    def _nearest(self, items: Ints, values: Floats, own_row: int) -> Neighbourhood:
-        weights = values * self.rarity[items]
-        rarest = np.argsort(-weights, kind="stable")[:_ITEMS_SEARCHED]
-        overlaps = np.asarray(self.holders[items[rarest]].T @ weights[rarest])
-        if own_row >= 0:
-            overlaps[own_row] = 0
-        users = np.flatnonzero(overlaps > 0)
-        if len(users) > _NEIGHBOURS:
-            users = users[np.argpartition(overlaps[users], -_NEIGHBOURS)[-_NEIGHBOURS:]]
-        return Neighbourhood(users, overlaps[users], Contributions(self.preferences[users].T))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +185,7 @@ class HeadEase:
     """Where those items are among the neighbours' items."""
     precision: ItemVectors
     ridges: Floats
+    gains: Floats
 
     @classmethod
     def fit(cls, head: HeadCounts, neighbours: Neighbours) -> Self:
@@ -144,20 +195,21 @@ class HeadEase:
         ridges = ridge * item_ridges[head.items]
         precision = ItemVectors.of(head.items, inverse(head.counts + np.diag(ridges)))
         columns = np.searchsorted(neighbours.items, head.items)
-        return cls(neighbours, columns_of(rows, head.items), columns, precision, ridges)
+        gains = 1 / (ridges * precision.vectors.diagonal())
+        return cls(neighbours, columns_of(rows, head.items), columns, precision, ridges, gains)
 
-    def scores(self, askers: Preferences) -> Floats:
-        """An item's sum over all users follows from the solution alone, with no pass over them."""
-        sizes, solutions = self.neighbours.histories.rows.sizes, self._solutions(askers)
-        scores, spread = solutions * -self.ridges, np.zeros(len(self.neighbours.items), np.float32)
-        for asker, near in enumerate(self.neighbours.around(askers)):
-            spread[self.columns] = solutions[asker]
-            weights = near.contributions.preferences.T @ spread / np.sqrt(sizes[near.users])
-            scores[asker] -= near.contributions.largest(weights[None])[0, self.columns]
-        scores /= self.ridges * self.precision.vectors.diagonal()
-        return np.maximum(scores, 0, out=scores)
+    def scores(self, solutions: Floats, around: Neighbourhoods, shares: Floats) -> Floats:
+        """An item's sum over all users follows from the solution alone, with no pass over them.
 
-    def _solutions(self, askers: Preferences) -> Floats:
+        `shares` is how much each neighbour counted in the fit.
+        """
+        spread = np.zeros((len(solutions), len(self.neighbours.items)), np.float32)
+        spread[:, self.columns] = solutions
+        largest = around.largest(around.dot(spread) * shares).take(self.columns, axis=1)
+        scores: Floats = np.maximum((solutions * -self.ridges - largest) * self.gains, 0)
+        return scores
+
+    def solutions(self, askers: Preferences) -> Floats:
         """An asker's own stored row is taken out of the fit, by Sherman and Morrison's formula."""
         histories, solutions = self.neighbours.histories, self.precision.summed(askers.rows)
         rows = positions(histories.slots, askers.slots)

@@ -21,7 +21,13 @@ from trustveil.recommend.home.algebra import (
     symmetric_product,
 )
 from trustveil.recommend.home.contributions import Contributions
-from trustveil.recommend.home.many_users import HeadCounts, HeadEase, Neighbours, ridge_shares
+from trustveil.recommend.home.many_users import (
+    HeadCounts,
+    HeadEase,
+    ManyUsers,
+    Neighbours,
+    ridge_shares,
+)
 from trustveil.recommend.home.preferences import Preferences
 from trustveil.recommend.home.signals import Signal, Source
 
@@ -55,11 +61,11 @@ class OwnUsers:
             return cls(histories, (*_dual_signals(histories, holders, shared), popularity))
         head = head or HeadCounts.of(histories.rows)
         near = Neighbours.of(histories, np.union1d(shared, head.items))
-        signals = [Signal(CLOSE, Source.OWN_USERS, 0.4, near.items, near.scores), popularity]
-        if len(head.items):
-            ease = HeadEase.fit(head, near)
-            signals.insert(0, Signal(BROAD, Source.OWN_USERS, 0.6, head.items, ease.scores))
-        return cls(histories, tuple(signals), head)
+        many = ManyUsers(near, HeadEase.fit(head, near) if len(head.items) else None)
+        signals = [Signal(CLOSE, Source.OWN_USERS, 0.4, near.items, many.neighbour_scores)]
+        if many.ease:
+            signals.insert(0, Signal(BROAD, Source.OWN_USERS, 0.6, head.items, many.head_scores))
+        return cls(histories, (*signals, popularity), head)
 
     def reduced_to(self, histories: Preferences, changed: Ints) -> Self:
         """The fit of `histories`, which differ from these only in the rows of slots `changed`."""
