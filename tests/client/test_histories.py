@@ -33,7 +33,7 @@ def test_a_file_of_events_can_be_imported_twice(shop, tmp_path):
 
 
 def test_repeats_add_up_across_the_messages_of_one_import(shop, monkeypatch):
-    monkeypatch.setattr(bulk, "_ROWS_IN_A_MESSAGE", 2)
+    monkeypatch.setattr(bulk, "_MESSAGE_BYTES", 1)
     rows = [("bob", "film-001")] * 5 + [Interaction("bob", "film-002", 4, private=True)]
     done = shop.client.import_events(rows)
     assert (done.events, done.ratings, done.users) == (5, 1, 1)

@@ -147,7 +147,10 @@ def indexed(names: Iterable[str]) -> tuple[list[str], Ints]:
 
 def compacted(names: Sequence[str], index: Ints) -> tuple[list[str], Ints]:
     """Only the names that `index` points to, and the index into those."""
-    used = np.bincount(index, minlength=len(names)) > 0
+    used = np.zeros(len(names), bool)
+    used[index] = True
+    if used.all():
+        return list(names), index.astype(np.int32, copy=False)
     places = np.cumsum(used, dtype=np.int32) - 1
     return [names[at] for at in np.flatnonzero(used).tolist()], places[index]
 

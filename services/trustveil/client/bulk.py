@@ -1,8 +1,10 @@
 """The verbs that move many ratings or answers, split among a member's peers."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -39,8 +41,8 @@ PairSource: TypeAlias = File | Pairs | Iterable[tuple[str, str]]
 RatingSource: TypeAlias = File | Ratings | Iterable[tuple[str, str, float]]
 EventSource: TypeAlias = File | Interactions | Iterable[Interaction | tuple[Any, ...]]
 Packed = TypeVar("Packed", bound=Message)
-_MESSAGE_BYTES = 8 * 2**20
-_ROWS_IN_A_MESSAGE = 250_000
+_MESSAGE_BYTES, _ROW_BYTES_IN_AN_IMPORT = 12 * 2**20, 8 * 2**20
+_PAIRS_IN_A_PREDICTION = 250_000
 _IDS_SAMPLED = 2000
 _RANKING_TYPES: dict[str, pa.DataType] = {
     "user": pa.string(),
@@ -101,11 +103,11 @@ def _import(
     batch.check(scale)
     shares = _by_peer(batch, router.place(batch.users, peer))
     tally = _ProgressSum(progress, "Importing", len(batch))
+    # Each message lists its items afresh, so the fewer messages the better.
+    most = _ROW_BYTES_IN_AN_IMPORT // (8 + sum(c.itemsize for c in batch.given_columns().values()))
 
     def requests(peer: str) -> Iterator[pb.ImportRequest]:
-        for rows, message in _messages(
-            shares[peer], lambda rows: pack_interactions(batch.take(rows))
-        ):
+        for rows, message in _messages(shares[peer], partial(pack_interactions, batch), most):
             yield message
             tally.add(len(rows))
 
@@ -151,7 +153,7 @@ def predict(
         return pack_pairs(pairs.users, pairs.items, pairs.user_index[rows], pairs.item_index[rows])
 
     def ask(peer: str) -> None:
-        for cells, message in _messages(shares[peer], packed):
+        for cells, message in _messages(shares[peer], packed, _PAIRS_IN_A_PREDICTION):
             request = pb.PredictRequest(pairs=message, engine=engine)
             answer = router.stub(peer).Predict(request, timeout=STREAM_SECONDS)
             values[cells] = unpack(answer.predictions, np.float32, cells.shape)
@@ -265,12 +267,13 @@ def _by_peer(pairs: Pairs, homes: list[str]) -> dict[str, Ints]:
     return {str(peer): order[peer_of_pair == at] for at, peer in enumerate(peers)}
 
 
-def _messages(rows: Ints, pack: Callable[[Ints], Packed]) -> Iterator[tuple[Ints, Packed]]:
-    """Halve the rows until each part fits a message; how many fit depends on the ids."""
-    if len(rows) <= _ROWS_IN_A_MESSAGE:
-        message = pack(rows)
-        if message.ByteSize() <= _MESSAGE_BYTES or len(rows) == 1:
-            yield rows, message
-            return
-    for half in np.array_split(rows, 2):
-        yield from _messages(half, pack)
+def _messages(
+    rows: Ints, pack: Callable[[Ints], Packed], most: int
+) -> Iterator[tuple[Ints, Packed]]:
+    """Parts of at most so many rows, and smaller ones where long ids would overfill a message."""
+    for part in np.array_split(rows, max(math.ceil(len(rows) / most), 1)):
+        message = pack(part)
+        if message.ByteSize() <= _MESSAGE_BYTES or len(part) == 1:
+            yield part, message
+        else:
+            yield from _messages(part, pack, math.ceil(len(part) / 2))

@@ -64,6 +64,7 @@ class Database:
                 PRAGMA foreign_keys = ON;
                 PRAGMA recursive_triggers = ON;
                 PRAGMA journal_size_limit = 67108864;
+                PRAGMA cache_size = -24000; -- KiB. A large import writes all over its indexes.
                 """
             )
             self._counter = os.open(_counter_file(path), os.O_WRONLY | os.O_CREAT, 0o600)

@@ -16,11 +16,15 @@ def pack_pairs(
     """The message names only the users and items that its pairs use."""
     used_users, user_index = compacted(users, user_index)
     used_items, item_index = compacted(items, item_index)
+    return _pairs(Pairs(used_users, used_items, user_index, item_index))
+
+
+def _pairs(pairs: Pairs) -> pb.Pairs:
     return pb.Pairs(
-        users=used_users,
-        items=used_items,
-        user_index=pack(user_index, np.int32),
-        item_index=pack(item_index, np.int32),
+        users=pairs.users,
+        items=pairs.items,
+        user_index=pack(pairs.user_index, np.int32),
+        item_index=pack(pairs.item_index, np.int32),
     )
 
 
@@ -30,14 +34,15 @@ def unpack_pairs(message: pb.Pairs) -> tuple[list[str], list[str], Ints, Ints]:
     return list(message.users), list(message.items), user_index, item_index
 
 
-def pack_interactions(batch: Interactions) -> pb.ImportRequest:
+def pack_interactions(whole: Interactions, rows: Ints) -> pb.ImportRequest:
+    batch = whole.take(rows)
     columns = batch.given_columns()
     arrays = {name: pack(column, COLUMNS[name].dtype) for name, column in columns.items()}
     if batch.ratings is not None and not batch.is_rating.all():
         # Only finite numbers cross the wire.
         arrays["ratings"] = pack(np.nan_to_num(batch.ratings), np.float32)
         arrays["is_event"] = pack(~batch.is_rating)
-    pairs = pack_pairs(batch.users, batch.items, batch.user_index, batch.item_index)
+    pairs = _pairs(batch)
     return pb.ImportRequest(pairs=pairs, kinds=batch.kinds, **arrays)
 
 

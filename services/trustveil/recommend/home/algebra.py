@@ -81,11 +81,11 @@ def product(sparse: Matrix, dense: Floats) -> Floats:
 
 def symmetric_product(left: Compressed, right: Matrix) -> Floats:
     """Of two sparse matrices whose product is dense and symmetric, for half the work."""
-    rows, by_column = left.tocsr(), right.tocsc()
+    rows, by_column = left.tocsr(), right.T.tocsr()
     found = np.empty((rows.shape[0], rows.shape[0]), np.float32)
     for start in range(0, len(found), _COLUMNS_AT_ONCE):
         columns = slice(start, start + _COLUMNS_AT_ONCE)
-        found[start:, columns] = rows[start:] @ by_column[:, columns].toarray(order="C")
+        found[start:, columns] = rows[start:] @ by_column[columns].T.toarray(order="C")
         found[columns, start:] = found[start:, columns].T
     return found
 

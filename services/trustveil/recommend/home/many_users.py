@@ -11,7 +11,6 @@ from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from trustveil.arrays.lookup import positions
 from trustveil.arrays.rows import Floats, Ints, Rows
@@ -81,14 +80,13 @@ class Neighbourhoods:
         rows, width = preferences[users.ravel()], preferences.shape[1]
         sizes = np.diff(rows.indptr[:: users.shape[1]])
         shifts = np.repeat(np.arange(len(users), dtype=np.int32) * width, sizes)
-        cells = rows.data, np.add(rows.indices, shifts, out=shifts), rows.indptr
-        self._rows = csr_array(cells, shape=(users.size, len(users) * width))
+        shifts += rows.indices
+        self._rows = matrix_of(Rows(rows.indptr, shifts, rows.data, len(users) * width))
         self._contributions = Contributions(self._rows.T)
 
     def dot(self, vectors: Floats) -> Floats:
         """Askers x neighbours, from askers x items."""
-        products: Floats = self._rows @ vectors.ravel()
-        return products.reshape(len(vectors), -1)
+        return np.asarray(self._rows @ vectors.ravel()).reshape(len(vectors), -1)
 
     def without_largest(self, weights: Floats) -> Floats:
         return self._for_each(self._contributions.without_largest, weights)
