@@ -1,6 +1,5 @@
 """Matrix steps that several sources share. All stay in single precision and release the GIL."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +9,6 @@ from trustveil.arrays.rows import Floats, Ints, Rows
 from trustveil.arrays.sparse import Compressed, Matrix, matrix_of
 
 _SMALL_MATRIX = 64
-_WORTH_GROUPING = 16_000
 _COLUMNS_AT_ONCE = 128
 _FIRST_LIFT, _MOST_LIFTS = np.float32(0.05), 6
 
@@ -47,27 +45,6 @@ def places_of(items: Ints) -> Ints:
     places = np.full(items.max(initial=0) + 2, -1, np.int32)
     places[items] = np.arange(len(items))
     return places
-
-
-def along_rows(scores: Floats, columns: Ints) -> Floats:
-    starts = np.arange(0, scores.size, scores.shape[1])[:, None]
-    return scores.take(starts + columns)
-
-
-def best_columns(scores: Floats, count: int) -> Ints:
-    """The best columns lie in the groups with the best maxima, and maxima are far cheaper."""
-    rows, width = scores.shape
-    size = math.isqrt(width // count)
-    if size < 4 or scores.size < _WORTH_GROUPING:
-        return scores.argpartition(-count)[:, -count:]
-    groups = width // size
-    maxima = scores[:, : size * groups].reshape(rows, size, groups).max(axis=1)
-    members = maxima.argpartition(-count)[:, None, -count:] + groups * np.arange(size)[:, None]
-    ungrouped = np.tile(np.arange(size * groups, width), (rows, 1))
-    columns = np.hstack((members.reshape(rows, -1), ungrouped))
-    return np.take_along_axis(
-        columns, along_rows(scores, columns).argpartition(-count)[:, -count:], 1
-    )
 
 
 def product(sparse: Matrix, dense: Floats) -> Floats:

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.rows import Bools, Floats, Ints, Rows
+from trustveil.arrays.selection import along_rows, best_columns
 from trustveil.recommend.answers import NO_ITEM
-from trustveil.recommend.home.algebra import along_rows, best_columns, places_of
+from trustveil.recommend.home.algebra import places_of
 from trustveil.recommend.home.preferences import Preferences
 from trustveil.recommend.home.signals import Signal
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from trustveil.arrays.lookup import positions
 from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.arrays.selection import along_rows, best_columns
 from trustveil.arrays.sparse import (
     CACHED_CELLS,
     Matrix,
@@ -23,7 +24,7 @@ from trustveil.arrays.sparse import (
     picked,
     spans,
 )
-from trustveil.recommend.home.algebra import ItemVectors, along_rows, best_columns, inverse
+from trustveil.recommend.home.algebra import ItemVectors, inverse
 from trustveil.recommend.home.contributions import Contributions
 from trustveil.recommend.home.preferences import Preferences
 

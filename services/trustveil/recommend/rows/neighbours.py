@@ -23,7 +23,7 @@ from trustveil.recommend.rows.similarity import Differences, like_mindedness
 
 MOST_NEAREST = 1000
 _FEWEST_LIKE_MINDED = 10
-_COMPARED_PAIRS = 1 << 17
+_COMPARED_PAIRS = 1 << 19
 
 
 class NeighboursSettings(RowSettings):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from trustveil.arrays.rows import Floats, Ints, Rows
+from trustveil.arrays.selection import along_rows, best_columns
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,8 @@ class Shortlist:
     def best(self, count: int) -> "Shortlist":
         if self.weights.shape[1] <= count:
             return self
-        places = np.argpartition(-self.weights, count - 1, axis=1)[:, :count]
-        askers = np.arange(len(self))[:, None]
-        return Shortlist(self.users[askers, places], self.weights[askers, places])
+        places = best_columns(self.weights, count)
+        return Shortlist(along_rows(self.users, places), along_rows(self.weights, places))
 
     def renumbered(self, numbers: Ints) -> "Shortlist":
         """User u becomes `numbers[u]`, or leaves the lists if that is -1."""
@@ -81,6 +81,6 @@ class Shortlist:
     def picks(self, user_count: int) -> Rows:
         """The lists as sparse rows whose items are users."""
         order = np.argsort(self.users, axis=1)
-        weights = np.take_along_axis(self.weights, order, 1)
-        users = np.take_along_axis(self.users, order, 1)
+        weights = along_rows(self.weights, order)
+        users = along_rows(self.users, order)
         return Rows.from_sizes(self.sizes, users[weights > 0], weights[weights > 0], user_count)

@@ -9,11 +9,9 @@ from trustveil.arrays.rows import Bools, Floats, Ints, Rows
 from trustveil.arrays.sparse import (
     CACHED_CELLS,
     Matrix,
-    add_up,
     matrix_of,
     picked,
     resized,
-    spans,
 )
 
 _DENSE_SHARE = 0.25
@@ -42,38 +40,38 @@ class RowIndex:
         self.rows = rows
 
     def absolute_differences(self, askers: Rows) -> Differences:
-        found, present, values = self._split_by_density(askers, np.abs)
+        askers = resized(askers, self.rows.item_count)
+        present, values = self._dense_part(askers)
         there, theirs, _ = np.split(self._powers, 3)
         # |a - b| = a + b - 2 min(a, b). With every cell above zero, an absent one adds no minimum.
         lowest = min(values.min(initial=0), theirs.min(initial=0))
         values, theirs = values - lowest * present, np.ascontiguousarray(theirs - lowest * there)
         sums = np.hstack((values, present)) @ np.vstack((there, theirs))
         twice = np.full(len(theirs), 2, np.float32)
-        for span in spans(np.full(len(values), theirs.size), CACHED_CELLS):
+        step = max(CACHED_CELLS // max(theirs.size, 1), 1)
+        for span in (slice(start, start + step) for start in range(0, len(values), step)):
             sums[span] -= twice @ np.minimum(values[span, :, None], theirs)
-        return found + Differences(np.maximum(sums, 0, out=sums), present @ there)
+        return self._with_sparse_part(sums, present @ there, askers, np.abs)
 
     def squared_differences(self, askers: Rows) -> Differences:
-        found, present, values = self._split_by_density(askers, np.square)
+        askers = resized(askers, self.rows.item_count)
+        present, values = self._dense_part(askers)
         # Over common items, sum (a - b)^2 = sum a^2 * 1 - 2 sum a * b + sum 1 * b^2.
         sums = np.hstack((values**2, -2 * values, present)) @ self._powers
         counts = present @ self._powers[: present.shape[1]]
-        return found + Differences(np.maximum(sums, 0, out=sums), counts)
+        return self._with_sparse_part(sums, counts, askers, np.square)
 
-    def _split_by_density(
-        self, askers: Rows, measure: np.ufunc
-    ) -> tuple[Differences, Floats, Floats]:
-        """The differences over the other items, and the askers' dense part."""
-        askers = resized(askers, self.rows.item_count)
+    def _with_sparse_part(
+        self, sums: Floats, counts: Floats, askers: Rows, measure: np.ufunc
+    ) -> Differences:
+        """Adds the differences over the other items, cell by cell, to those of the dense part."""
+        np.maximum(sums, 0, out=sums)
         sparse = askers.where(~self._is_dense[askers.items])
-        return self._cell_by_cell(sparse, measure), *self._dense_part(askers)
-
-    def _cell_by_cell(self, askers: Rows, measure: np.ufunc) -> Differences:
-        sums, counts = np.empty((2, len(askers), len(self.rows)), np.float32)
-        for span, cells, own in picked(askers, self._by_item):
+        for span, cells, own in picked(sparse, self._by_item) if len(sparse.items) else ():
             own -= cells.data
-            add_up(cells, measure(own, out=own), sums[span])
-            add_up(cells, 1, counts[span])
+            for totals, values in ((sums, measure(own, out=own)), (counts, 1)):
+                cells.data[:] = values
+                totals[span] += cells.toarray()
         return Differences(sums, counts)
 
     @cached_property
