@@ -5,11 +5,12 @@ test part that the search never saw, since the best of many validation errors fl
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import chain, count, product
 
 import numpy as np
 
+from trustveil.arrays.parallel import on_all_cores
 from trustveil.arrays.rows import Rows, Scale
 from trustveil.common.progress import Progress, no_progress
 from trustveil.common.validation import Preset
@@ -202,11 +203,14 @@ class _Search:
             ("standard", DisguiseSettings(beta=beta, fill=fill), longer)
             for beta, fill in product(space.standard_betas, space.standard_fills)
         ]
-        points: list[Point] = []
-        for done, trial in enumerate(plan):
-            progress("trying every combination", done, len(plan))
-            points += self.measure(*trial)
-        return points
+        # A generator for each trial, so that the result does not depend on which runs first.
+        generators, begun = self.rng.spawn(len(plan)), count()
+
+        def measure(trial: int) -> list[Point]:
+            progress("trying every combination", next(begun), len(plan))
+            return replace(self, rng=generators[trial]).measure(*plan[trial])
+
+        return list(chain.from_iterable(on_all_cores(measure, range(len(plan)))))
 
     def heuristic(self, space: Space, progress: Progress) -> list[SearchStep]:
         """Section 4.3 of the paper: fix the noise, then the trust settings, then the decoys."""

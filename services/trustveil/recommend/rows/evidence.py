@@ -11,6 +11,8 @@ from trustveil.arrays.rows import Floats, Rows
 from trustveil.arrays.sparse import Matrix, add_up, matrix_of, picked, ratio
 from trustveil.recommend.rows.similarity import RowIndex
 
+_DENSE_PICKS = 0.15
+"""Askers who pick over this share of the rows, as long paths do, are quicker by products."""
 _PATTERNS = 16
 _ROWS_A_PATTERN = 8
 _DISLIKE = 3
@@ -53,6 +55,13 @@ class DisguisedMatrix(RowIndex):
 
     def opinions(self, picks: Rows) -> Floats:
         """3 x askers x items: sums of weight * z' and of weight, and the number of cells."""
+        if len(picks.items) > _DENSE_PICKS * len(picks) * len(self.rows):
+            weights, is_picked = (
+                picks.dense(),
+                picks.with_values(np.ones_like(picks.values)).dense(),
+            )
+            products = weights @ self._values, weights @ self._cells, is_picked @ self._cells
+            return np.array(products)
         planes = np.empty((3, len(picks), self.rows.item_count), np.float32)
         for span, cells, weights in picked(picks, self._values):
             add_up(cells, cells.data * weights, planes[0, span])
@@ -74,7 +83,7 @@ class DisguisedMatrix(RowIndex):
         These are the leading singular vectors, found by subspace iteration from the most chosen
         items, and scaled so that a pattern no stronger than the last counts for nothing.
         """
-        chosen = matrix_of(self.rows.with_values(np.ones(len(self.rows.items))))
+        chosen = self._cells
         count = int(np.clip(self.summary.users // _ROWS_A_PATTERN, 1, _PATTERNS))
         users = chosen[:, np.argsort(-self.summary.counts, kind="stable")[:count]].toarray()
         for _ in range(3):
@@ -88,6 +97,10 @@ class DisguisedMatrix(RowIndex):
     @cached_property
     def _values(self) -> Matrix:
         return matrix_of(self.rows)
+
+    @cached_property
+    def _cells(self) -> Matrix:
+        return matrix_of(self.rows.with_values(np.ones(len(self.rows.items))))
 
     @cached_property
     def _choices(self) -> Matrix:
