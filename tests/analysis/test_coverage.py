@@ -97,7 +97,8 @@ def test_columns_that_are_replaced_together_are_corrected_together():
         assert term.estimate == pytest.approx(truth.get(term.name, 0), abs=0.015)
 
 
-def test_the_tail_of_a_skewed_quasi_column_is_not_mistaken_for_its_bulk():
+@pytest.mark.parametrize("level", ["trusted", "distant"])
+def test_the_tail_of_a_skewed_quasi_column_is_not_mistaken_for_its_bulk(level):
     rng = np.random.default_rng(0)
     score = rng.normal(size=8000)
     table = pa.table(
@@ -109,7 +110,7 @@ def test_the_tail_of_a_skewed_quasi_column_is_not_mistaken_for_its_bulk():
         }
     )
     roles = dict.fromkeys(["income", "age", "region"], "quasi") | {"spending": "numeric"}
-    _, copy = copy_at(table, roles, LEVELS["trusted"])
+    _, copy = copy_at(table, roles, LEVELS[level])
     for question in (Question("mean", ("income",)), Question("ols", ("spending ~ income",))):
         term = question.ask(copy)["income"]
         assert term.low < question.truth(table)["income"] < term.high

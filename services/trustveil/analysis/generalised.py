@@ -1,11 +1,12 @@
 """Quasi columns, whose labels are ranges or sets that cover the true value.
 
-The labels divide a column into parts. Their shares are estimated by one step of Turnbull's
-self-consistency algorithm, which gives each label a mean and a variance. Further steps would take
-the rows under a wide label to be like those under narrow ones, but a row gets a wide label because
-its value is rare. How other columns vary with this one inside a label cannot be seen, so it is
-taken to be as it is between labels. Neither is exact, and `doubts` says how far each may be off, so
-that the intervals can allow for it.
+The labels divide a column into parts, whose shares are estimated by one step of Turnbull's
+self-consistency algorithm. Further steps would take the rows under a wide label to be like those
+under narrow ones. But a class gets a wide label because it holds rare values, so the labels just
+below it count almost alike there, however many rows each has. This gives each label a mean and a
+variance. How other columns vary with this one inside a label cannot be seen, so it is taken to be
+as it is between labels. None of this is exact, and `doubts` says how far it may be off, so that the
+intervals can allow for it.
 """
 
 import re
@@ -34,12 +35,19 @@ HIDDEN = "*"
 _MOST_HIDDEN = 0.5
 _MOST_CELLS = 25_000_000
 _STEPS, _STEPS_TO_SETTLE = 1, 50
+_UNEVENNESS = 0.15
+"""The power of its share by which a label counts under the one above it."""
 _DAY = 1 / 365.2425
 _RANGE_DOUBT, _SET_DOUBT = 0.2, 0.6
 """How far a label's mean may be off, in its own deviations. Rare values are hidden more often."""
 _END_DOUBT = 1.3
 """The same for the narrowest range at each end, which may reach past the values or hold a heap."""
-_RELATION_DOUBT = 0.07
+_DRIFT_DOUBT = 0.5
+"""How far all labels may be off together, as a share of the way to Turnbull's own estimate."""
+_TAIL_DOUBT = 2
+"""How far the mean of `*` may be off, in distances from the column's mean to its midrange. It holds
+the outliers, and the more skewed the column, the further they may lie beyond every other label."""
+_RELATION_DOUBT = 0.14
 """How far the correlation with another column inside a label may be from what is assumed."""
 
 
@@ -64,7 +72,9 @@ class GeneralisedColumn:
         parts = (_ranges if note.labels in ("ranges", "dates") else _sets)(note, labels)
         self.presence: Doubles = parts.covered.any(axis=1).astype(float)[labels.codes]
         counts = np.bincount(labels.codes, minlength=len(texts))
-        chances = _chances(parts, counts, _STEPS)
+        is_hidden = np.array([text == HIDDEN for text in texts])
+        shares = _shares_of_parts(parts, counts, _STEPS)
+        chances = _normalised_rows(parts.covered * shares * _evening(parts, shares, is_hidden))
         if as_groups or parts.centres is None:
             if len(parts.groups) > MOST_GROUPS:
                 raise NoValidAnswer(f"{note.name!r} has more than {MOST_GROUPS} groups")
@@ -79,8 +89,10 @@ class GeneralisedColumn:
             spread = (parts.centres - self._means) ** 2 + parts.variances
             self._variances = (chances * spread).sum(axis=1, keepdims=True)
             ends = chances[:, [0, -1]] * np.sqrt(parts.variances[[0, -1]])
-            self._end_doubts = _END_DOUBT * ends
-        self._drift = _chances(parts, counts, _STEPS_TO_SETTLE) @ values - self._means
+            skew = (values.min() + values.max()) / 2 - np.average(self._means[:, 0], weights=counts)
+            self._end_doubts = np.column_stack([_END_DOUBT * ends, _TAIL_DOUBT * skew * is_hidden])
+        settled = parts.covered * _shares_of_parts(parts, counts, _STEPS_TO_SETTLE)
+        self._drift = _DRIFT_DOUBT * (_normalised_rows(settled) @ values - self._means)
         self.excess = np.zeros((len(self.coding), len(self.coding)))
 
     def block(self, weights: Doubles) -> Block:
@@ -117,7 +129,6 @@ class GeneralisedColumn:
             ]
         ).T
         for _ in range(count):
-            # The labels may all be off together, by as much as further steps would move them.
             together = rng.choice([-1, 1]) * self._drift
             cross = (self._shifts(rng) + together).T @ sums
             own = np.diag(cross[:, 0]) if self.coding.groups else 2 * cross[:, at]
@@ -137,7 +148,7 @@ class GeneralisedColumn:
         """For each label, a random error in its mean."""
         normals = rng.standard_normal(self._means.shape)
         if self.coding.groups is None:
-            ends = self._end_doubts @ rng.standard_normal((2, 1))
+            ends = self._end_doubts @ rng.standard_normal((3, 1))
             return np.asarray(_RANGE_DOUBT * np.sqrt(self._variances) * normals + ends)
         normals *= _SET_DOUBT * np.sqrt(self._means)
         return np.asarray(normals - self._means * normals.sum(axis=1, keepdims=True))
@@ -150,13 +161,31 @@ def _normalised(values: NDArray[Any]) -> Doubles:
     return np.asarray(values / (values.sum() or 1))
 
 
-def _chances(parts: _Parts, counts: NDArray[np.intp], steps: int) -> Doubles:
-    """For each label, the chance of each part."""
+def _normalised_rows(values: Doubles) -> Doubles:
+    return np.asarray(values / values.sum(axis=1, keepdims=True).clip(min=1e-300))
+
+
+def _shares_of_parts(parts: _Parts, counts: NDArray[np.intp], steps: int) -> Doubles:
     covered, shares = parts.covered.astype(float), parts.sizes
     for _ in range(steps):
         shares = shares * ((counts / (covered @ shares).clip(min=1e-300)) @ covered) + 1e-12
-    chances = covered * shares
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True).clip(min=1e-300))
+    return shares
+
+
+def _evening(parts: _Parts, shares: Doubles, is_hidden: NDArray[np.bool_]) -> Doubles:
+    """For each label, factors on its parts' shares that even out the labels just below it."""
+    covered, sizes = parts.covered, parts.covered.sum(axis=1)
+    rank = np.argsort(np.lexsort((is_hidden, sizes)))
+    # Labels nest, so those above one are the larger ones that hold any of its parts.
+    above = covered[:, covered.argmax(axis=1)].T & (rank > rank[:, None])
+    children = np.flatnonzero(above.any(axis=1) & (sizes > 0))
+    parents = np.where(above[children], rank, len(rank)).argmin(axis=1)
+    own = covered[children] @ shares
+    evened = own**_UNEVENNESS
+    evened *= np.bincount(parents, own)[parents] / np.bincount(parents, evened)[parents]
+    factors, (child, part) = np.ones(covered.shape), np.nonzero(covered[children])
+    factors[parents[child], part] = (evened / own)[child]
+    return factors
 
 
 def _sets(note: ColumnNote, labels: Labels) -> _Parts:
