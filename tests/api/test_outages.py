@@ -12,6 +12,7 @@ from trustveil.cluster.generated import generate_events
 
 
 @pytest.mark.rule("R13", "R21")
+@pytest.mark.extended
 def test_a_silent_or_stopped_peer_delays_and_fails_only_its_own_users(start_cluster):
     events, listed = generate_events(120, 30)
     cluster = start_cluster(events, listed, peers=2, candidates=0).up("http")

@@ -25,6 +25,7 @@ def one_peer(tmp_path):
         yield made
 
 
+@pytest.mark.extended
 def test_up_starts_only_what_is_stopped_and_moves_off_a_taken_port(one_peer):
     def service():
         (only,) = json.loads(one_peer.cli("status", "--json").stdout)["services"]

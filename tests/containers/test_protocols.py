@@ -88,14 +88,14 @@ def test_each_recipient_gets_one_copy_at_their_own_level(project):
     def fetch(recipient, *options, ok=True):
         return project.cli("table", "fetch", "people", "--as", recipient, *options, ok=ok)
 
-    for recipient, level, k in (("clinic", "auditor", 5), ("press", "public", 50)):
+    for recipient, level, k in (("clinic", "auditor", 5), ("press", "vendor", 50)):
         project.cli("table", "grant", "people", recipient, "--level", level)
         copy = csv_rows(fetch(recipient)[0])
         assert len(copy) == 600
         assert "member" not in copy[0]
         assert min(Counter((r["age"], r["region"], r["job"]) for r in copy).values()) >= k
         assert csv_rows(fetch(recipient)[0]) == copy
-    assert "only at 'public'" in fetch("press", "--level", "auditor", ok=False)[1]
+    assert "only at 'vendor'" in fetch("press", "--level", "auditor", ok=False)[1]
     assert {"clinic", "press"} <= {
         call["caller"] for call in served(project, ["owner"], "OwnerService/FetchCopy")
     }

@@ -25,7 +25,7 @@ def site(tmp_path_factory):
         policy = tomllib.loads(TABLE_POLICY)
         policy["columns"][MARKUP] = {"role": "keep"}
         client.tables.add("members", table.append_column(MARKUP, [[MARKUP] * 400]), policy)
-        client.tables.grant("members", "newspaper", "public")
+        client.tables.grant("members", "newspaper", "vendor")
         client.tables.read("members", "newspaper")
         yield cluster
     finally:

@@ -103,19 +103,19 @@ def test_an_item_is_rated_by_keyboard_alone(site, page):
 
 def test_a_tables_levels_holders_ledger_and_pooling_attack(site, page):
     expect(page.locator(".copy h3")).to_have_text(
-        ["The true table", "auditor", "partner", "public"]
+        ["The true table", "auditor", "partner", "vendor"]
     )
-    public = page.locator(".copy").last
-    expect(public).to_contain_text("Held by newspaper")
+    vendor = page.locator(".copy").last
+    expect(vendor).to_contain_text("Held by newspaper")
     income = site.client.tables.read("members", "newspaper")["income"].to_pylist()
-    expect(public.locator("tr", has_text="income").locator("td").nth(1)).to_have_text(
+    expect(vendor.locator("tr", has_text="income").locator("td").nth(1)).to_have_text(
         str(income[0])
     )
     expect(page.get_by_role("region", name="Ledger")).to_contain_text("release")
     page.get_by_role("button", name="Run the attack").click()
     attack = page.get_by_role("region", name="The pooling attack")
     expect(attack).to_contain_text("All copies pooled")
-    expect(attack).to_contain_text("One copy: public")
+    expect(attack).to_contain_text("One copy: vendor")
     expect(attack).to_contain_text("No copy at all")
 
 

@@ -14,6 +14,7 @@ from trustveil.cluster.generated import generate_ratings
 CHAPTERS = ["Masked sums", "at home", "HTTP", "Disguise", "handshake", "aggregation", "pool"]
 
 
+@pytest.mark.extended
 def test_the_demo_shows_every_protocol_and_leaves_nothing_behind(tmp_path):
     untouched = {"TMPDIR": str(tmp_path), "TRUSTVEIL_CLUSTER": "/nowhere"}
     printed = cli("demo", env=os.environ | untouched).stdout

@@ -9,6 +9,7 @@ from tests.faults.crashes import OwnerWitness, PeerWitness, crash_repeatedly
 
 
 @pytest.mark.parametrize("kind", [PeerWitness, OwnerWitness])
+@pytest.mark.extended
 def test_nothing_acknowledged_is_lost_and_nothing_seen_changes(start_cluster, tmp_path, kind):
     cluster = start_cluster(**kind.cluster_plan())
     witness, folder = kind(cluster, np.random.default_rng(1)), cluster.folder(kind.service)

@@ -102,7 +102,7 @@ def use_the_tables(tables):
         tables.grant("members", recipient, noise=0.3, k=5, replace=0.2)
     tables.withdraw("members", "bo")
     tables.offers("ada")
-    tables.read("members", "ada", level="public")
+    tables.read("members", "ada", level="vendor")
     tables.ledger("members")
 
 

@@ -352,3 +352,14 @@ def test_any_text_is_read_or_refused(tmp_path_factory, header, pieces):
             assert read(path) is not None
         except TrustveilError as error:
             assert "fuzz.csv" in str(error)
+
+
+def test_a_shops_export_of_line_items_is_read_by_its_own_names(tmp_path):
+    (path := tmp_path / "orders.csv").write_text(
+        "Name,Email,Created at,Lineitem quantity,Lineitem name,Lineitem sku\n"
+        "#1,ann@example.com,2024-07-30 18:20:47 +0100,2,Mug,MUG-1\n"
+        "#2,bo@example.com,2024-07-31 09:00:00 +0100,1,Cap,CAP-3\n"
+    )
+    events = read_events(path)
+    assert (events.users[0], events.items) == ("ann@example.com", ["MUG-1", "CAP-3"])
+    assert events.counts.tolist() == [2, 1]

@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 
 from tests.support.synthetic import policy_of
 from trustveil.analysis import NoValidAnswer, ReleasedCopy
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.manifest import manifest
 from trustveil.tables.release import prepare
 from trustveil.tables.synthetic import copies
@@ -96,7 +96,7 @@ NHANES_QUESTIONS = [
 
 def released(table, policy, rng, names=None):
     """A fresh release: for each level, its copy and its manifest."""
-    rows, levels = admitted(table, policy, True), policy.complete_levels()
+    rows, levels = eligible_rows(table, policy, True), policy.complete_levels()
     release, steps = None, {}
     for name in names or levels:
         if epsilon := levels[name].epsilon:

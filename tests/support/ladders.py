@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tests.support.environments import run_peer
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.generalisation import build_ladder, hierarchy_for, hierarchy_from_grid
 from trustveil.tables.policy import Column, Policy
 from trustveil.tables.release import prepare
@@ -133,5 +133,5 @@ def adult_release(data):
     columns = adult_policy(data)["columns"] | {"salary-class": "category"}
     policy = Policy.parse({"columns": columns}, "policy")
     grids = {name: semicolon_rows(file) for name, file in adult_files(data).items()}
-    rows = admitted(adult_table(data), policy, True)
+    rows = eligible_rows(adult_table(data), policy, True)
     return prepare(rows, policy, grids, np.random.default_rng(0))

@@ -7,7 +7,7 @@ import numpy as np
 from trustveil.client.table_files import draft_policy, load_policy, load_rows
 from trustveil.errors import InvalidInput
 from trustveil.formats.options import AS_FOUND
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.release import prepare
 from trustveil.tables.risk.assessment import GrantableCopy, TrueTable, assess
 from trustveil.tables.synthetic.copies import synthetic_copy
@@ -15,7 +15,7 @@ from trustveil.tables.synthetic.copies import synthetic_copy
 
 def assessed(table, policy, grids=None, seed=0):
     rng = np.random.default_rng(seed)
-    release = prepare(admitted(table, policy, True), policy, grids or {}, rng)
+    release = prepare(eligible_rows(table, policy, True), policy, grids or {}, rng)
     rows, named = release.truth(), release.people()
     people = np.arange(len(rows)) if named is None else np.asarray(named)
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import prepare
 
@@ -53,11 +53,11 @@ def release_of(table, roles=None, seed=0, **policy):
     table = table if isinstance(table, pa.Table) else pa.table(table)
     columns = dict.fromkeys(table.column_names, roles) if isinstance(roles, str) else roles
     parsed = Policy.parse({"columns": columns or ROLES, **policy}, "policy.toml")
-    return prepare(admitted(table, parsed, True), parsed, {}, np.random.default_rng(seed))
+    return prepare(eligible_rows(table, parsed, True), parsed, {}, np.random.default_rng(seed))
 
 
 def appended(release, table, rng):
-    return release.extended(admitted(table, release.policy, False), rng)
+    return release.extended(eligible_rows(table, release.policy, False), rng)
 
 
 def numeric_model(release):

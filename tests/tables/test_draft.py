@@ -9,7 +9,7 @@ from tests.support.files import EXPORTS
 from tests.support.tables import people
 from trustveil.client.table_files import draft_policy, load_policy, load_rows
 from trustveil.formats.options import AS_FOUND
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.drafting.draft import draft
 from trustveil.tables.drafting.names import ColumnName
 from trustveil.tables.drafting.roles import guess
@@ -92,7 +92,7 @@ def test_digit_dates_are_dates():
 )
 def test_limits_and_missing_codes_are_understood(name, column, role, highest, empty):
     policy, rows = drafted(name)
-    cells = admitted(rows, policy, True)[column]
+    cells = eligible_rows(rows, policy, True)[column]
     assert policy.columns[column].role == role
     assert max(cells.drop_null().to_pylist()) == highest
     assert empty in (None, cells.null_count)
@@ -138,7 +138,7 @@ def test_a_draft_works_unedited_and_quotes_no_cell(rows):
     assert not policy.named("keep") and policy.file == {"sheet": "Data"}
     assert "Oslo" not in text and "person-" not in text
     rng = np.random.default_rng(0)
-    release = prepare(admitted(table, policy, True), policy, {}, rng)
+    release = prepare(eligible_rows(table, policy, True), policy, {}, rng)
     real = [level for level in policy.complete_levels().values() if not level.synthetic]
     assert [len(release.copy(level, rng)) for level in real] == [rows] * 2
 
@@ -189,7 +189,7 @@ def test_an_upload_names_what_withhold_lets_through_and_codes_that_lost_zeros():
     table = pa.table({"consent": ["yes", "no", "N", None], "zip": ["12991", "1", "2134", "13000"]})
     columns = {"consent": "identifier", "zip": {"role": "quasi", "hierarchy": "prefix"}}
     policy = Policy.parse({"columns": columns, "withhold": {"consent": "no"}}, "policy")
-    passed, zeros = upload_notes(admitted(table, policy, True), policy)
+    passed, zeros = upload_notes(eligible_rows(table, policy, True), policy)
     assert "'N', 'yes', ''" in passed and "leading zeros" in zeros
 
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from tests.support.environments import ROOT
 from tests.support.ladders import JOBS, covers
 from tests.support.tables import ROLES, appended, matrix, people, release_of, smallest_class
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.codebook import codebook
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
@@ -70,7 +70,7 @@ def test_labels_are_as_it_says(rng):
         "job": {"role": "quasi", "hierarchy": "f"}
     }
     policy = Policy.parse({"columns": roles}, "policy")
-    release = prepare(admitted(table, policy, True), policy, {"job": JOBS}, rng)
+    release = prepare(eligible_rows(table, policy, True), policy, {"job": JOBS}, rng)
     copy, (_, columns) = release.copy(LEVEL, rng), described(release)
     assert "at least 10 rows" in columns["age"].treatment
     assert smallest_class([copy], table.column_names) >= 10

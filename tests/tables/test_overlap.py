@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support.tables import ROLES, people
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.hashing import HashedRows
 from trustveil.tables.overlap import TableFingerprints, Upload, merge_runs, without_rows
 from trustveil.tables.policy import Policy
@@ -16,7 +16,7 @@ def hashed(table, secret=b"k" * 16, **policy):
     roles = {name: ROLES.get(name, "keep") for name in table.column_names}
     roles |= dict.fromkeys({"patient", "site"} & roles.keys(), "identifier")
     parsed = Policy.parse({"columns": roles, **policy}, "policy")
-    return HashedRows(admitted(table, parsed, True), parsed, secret)
+    return HashedRows(eligible_rows(table, parsed, True), parsed, secret)
 
 
 def prints(table, **policy):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.support.environments import ROOT
 from tests.support.tables import LEVELS, ROLES, numeric_model, people, release_of
 from trustveil.errors import InvalidInput
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest import manifest
 from trustveil.tables.policy import Column, ColumnRole, Policy
@@ -175,7 +175,7 @@ def check_edited_policy(edits):
         stored = Policy.model_validate_json(policy.model_dump_json(exclude_unset=True))
         assert stored.model_dump(exclude={"file"}) == policy.model_dump(exclude={"file"})
         release = prepare(
-            admitted(people(0, 60), policy, True), policy, {}, np.random.default_rng(0)
+            eligible_rows(people(0, 60), policy, True), policy, {}, np.random.default_rng(0)
         )
         for level in policy.complete_levels().values():
             if not level.synthetic:

@@ -16,7 +16,7 @@ from trustveil.formats.options import AS_FOUND, LAYOUT, ReadOptions
 from trustveil.formats.summary import ReadSummary
 from trustveil.formats.tables import read_hierarchy, read_table
 from trustveil.formats.text import read_toml
-from trustveil.tables.cells import Cells, distinct, settled, whole
+from trustveil.tables.cells import Cells, column_array, distinct, infer_type
 from trustveil.tables.policy import ColumnRole, Policy
 
 
@@ -109,7 +109,7 @@ def _read(
     }
     for at, ruled in enumerate(_policy_names(table.column_names, policy)):
         if ruled in as_written and (field := table.field(at)).type == pa.string():
-            cells = settled(whole(table, field.name))
+            cells = infer_type(column_array(table, field.name))
             table = table.set_column(at, field.name, pa.chunked_array([cells]))
     return table
 
@@ -143,7 +143,8 @@ def _hierarchies_beside(path: Path, table: pa.Table, options: ReadOptions) -> di
     return {
         name: str(file)
         for name, file in found.items()
-        if name in table.column_names and _lists_all(file, whole(table, name), options.encoding)
+        if name in table.column_names
+        and _lists_all(file, column_array(table, name), options.encoding)
     }
 
 

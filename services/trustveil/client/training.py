@@ -42,8 +42,10 @@ def train(session: Session, engine: str, network: bool, progress: Progress) -> T
             failure = error
     own, missing = fan_out_to_any(session.router.peers, partial(follow, pb.TRAINING_PART_PEER))
     if failure:
-        fitted = f"{', '.join(own)} trained at home, but the network's part did not succeed"
-        raise type(failure)(f"{fitted}: {failure}", failure.remedy) from failure
+        fitted = ", ".join(peer for peer, report in own.items() if report.figures.get("home_users"))
+        cause = f"the network's part did not succeed: {failure}"
+        message = f"{fitted} trained at home, but {cause}" if fitted else cause
+        raise type(failure)(message, failure.remedy) from failure
     figures: dict[str, dict[str, float]] = {}
     for peer, report in (reports := [*reports, *own.items()]):
         if report.figures:

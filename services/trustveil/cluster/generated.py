@@ -44,7 +44,7 @@ plan = { role = "category" }
 [levels]
 auditor = { noise = 0.25, k = 5, replace = 0.1 }
 partner = { noise = 0.5, k = 10, replace = 0.25 }
-public = { noise = 1.0, k = 50, replace = 0.5 }
+vendor = { noise = 1.0, k = 50, replace = 0.5 }
 """
 
 

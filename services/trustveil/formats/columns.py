@@ -33,10 +33,10 @@ _ITEMS = (
 _ID = ("id", "", "no", "nr", "number", "code")
 ITEM_IDS = (
     *_each(_ITEMS, "id"),
-    *_each("artistid iid isbn asin sku stockcode const tconst letterboxduri"),
+    *_each("artistid iid isbn asin sku lineitemsku stockcode const tconst letterboxduri"),
 )
 NAMES = {
-    "user": (*_each(_USERS, *_ID), *_each(_USERS, "name", "email"), "uid"),
+    "user": (*_each(_USERS, *_ID), *_each(_USERS, "name", "email"), "uid", "email"),
     "item": (*ITEM_IDS, *_each(_ITEMS, *_ID, "title", "name"), "title", "artist"),
     "rating": (
         *_each("my your user book movie star", "rating"),
@@ -48,7 +48,9 @@ NAMES = {
         *_each("date dateread"),
     ),
     "kind": _each("kind eventtype event feedbacktype action behavior behaviour interaction type"),
-    "count": _each("count plays playcount quantity qty weight hours playtime clicks views"),
+    "count": _each(
+        "count plays playcount quantity lineitemquantity qty weight hours playtime clicks views"
+    ),
     "title": (
         *_each("title primarytitle"),
         *_each(_ITEMS, "title", "name"),

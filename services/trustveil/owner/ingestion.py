@@ -22,7 +22,7 @@ from trustveil.owner.state import OwnerState, TableView
 from trustveil.owner.store import FINGERPRINTS, WHOLE_TABLE, StoredTable, batch_parts
 from trustveil.privacy.randomness import secure_generator
 from trustveil.storage.erasures import Act, JournalEntry
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.editions import RowKeys, without_identifiers
 from trustveil.tables.findings import table_notes, upload_notes
 from trustveil.tables.hashing import HashedRows, Hashes
@@ -117,7 +117,7 @@ class Ingestion:
             view = self._state.view(context.table)
             extracts.require_key(table := view.table)
             progress("Comparing", 0, 1)
-            passed = admitted(sent.rows, table.policy, is_first_batch=False)
+            passed = eligible_rows(sent.rows, table.policy, is_first_batch=False)
             hashed = HashedRows(passed, table.policy, self._store.secret)
             rows = extracts.not_erased(hashed, self._store.erased_people(table.name))
             found, stored = Comparison(view.contents, rows), view.contents.keys
@@ -237,7 +237,7 @@ class Ingestion:
         self, name: str, sent: pa.Table, policy: Policy, is_first: bool = False
     ) -> tuple[HashedRows, list[str]]:
         """The rows that may be stored, and the notes on them."""
-        passed = admitted(sent, policy, is_first)
+        passed = eligible_rows(sent, policy, is_first)
         hashed = HashedRows(passed, policy, self._store.secret)
         rows = extracts.not_erased(hashed, self._store.erased_people(name))
         notes = list(upload_notes(passed, policy))

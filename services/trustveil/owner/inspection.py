@@ -16,7 +16,7 @@ from trustveil.owner.releases import ReleaseService
 from trustveil.owner.state import TableView
 from trustveil.privacy.randomness import secure_generator
 from trustveil.tables.audit import LevelCopy, TableAudit, audit_copies
-from trustveil.tables.cells import plain
+from trustveil.tables.cells import decode_dictionary
 from trustveil.tables.findings import level_figures
 from trustveil.tables.levels import Level
 from trustveil.tables.records import LevelFigures
@@ -46,7 +46,7 @@ def preview(releases: ReleaseService, name: str, rows: int) -> InspectedRows:
     def head(pieces: Iterator[pa.RecordBatch], wanted: Bools | None) -> pa.RecordBatch:
         piece = next(pieces)
         places = np.arange(len(piece)) if wanted is None else np.flatnonzero(wanted[: len(piece)])
-        columns = [plain(cells.take(places[:rows])) for cells in piece.columns]
+        columns = [decode_dictionary(cells.take(places[:rows])) for cells in piece.columns]
         sample = pa.record_batch(columns, piece.schema.names)
         return next(with_pseudonyms([sample], policy, secret, ""))
 

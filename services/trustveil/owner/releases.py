@@ -22,7 +22,7 @@ from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import Manifest, TrustLevel
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import Release
-from trustveil.tables.summaries import ColumnRole, Grant, Granted, GrantedTable, TableSummary
+from trustveil.tables.summaries import ColumnSummary, Grant, Granted, GrantedTable, TableSummary
 
 Copy: TypeAlias = tuple[Manifest, Iterator[pa.RecordBatch]]
 HeldLevels: TypeAlias = Mapping[str, tuple[str, Level | None]]
@@ -141,7 +141,7 @@ class ReleaseService:
             table.name,
             *self._store.count_rows(table),
             table.released,
-            tuple(ColumnRole(name, column.role.value) for name, column in columns.items()),
+            tuple(ColumnSummary(name, column.role.value) for name, column in columns.items()),
             _named(self._grants.levels(table)),
             tuple(Grant(*pair) for pair in self._grants.holders(table).items()),
             table.notes,
@@ -260,7 +260,7 @@ class ReleaseService:
                 return None
             self._store.mark_released(table, batches)
             self._grants.mark_released(table, context.recipient, name)
-            detail = f"{manifest.rows} rows; edition {table.edition}"
+            detail = f"{manifest.rows} rows; edition {manifest.edition}"
             self._ledger.write(context.at(name), "release", detail)
             if self._grants.extend_release(table, name, copies.extent(level)):
                 held = [self._store.digest(table, level)]

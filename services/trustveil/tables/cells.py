@@ -19,7 +19,7 @@ _FIRST_LOOK = 100
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
 
 
-def admitted(table: pa.Table, policy: Policy, is_first_batch: bool) -> pa.Table:
+def eligible_rows(table: pa.Table, policy: Policy, is_first_batch: bool) -> pa.Table:
     """The rows that may be released, each column in its role's form."""
     return _eligible(_conform(table, policy), policy, must_match=is_first_batch)
 
@@ -31,13 +31,13 @@ def _conform(table: pa.Table, policy: Policy) -> pa.Table:
         raise InvalidInput("the table has no rows")
 
     def conformed(name: str) -> Any:
-        column, given = policy.columns[name], whole(table, name)
+        column, given = policy.columns[name], column_array(table, name)
         cells = _ordinary(name, given)
         if column.missing:
             cells = _emptied(cells, matching(cells, column.missing))
         if column.role.reads != "number":
             return cells
-        numbers = _numbers(name, plain(cells))
+        numbers = _numbers(name, decode_dictionary(cells))
         # Numbers are the bulk of a large table, which should not be held twice.
         return table[name] if numbers.equals(given) else numbers
 
@@ -48,11 +48,12 @@ def _eligible(table: pa.Table, policy: Policy, must_match: bool) -> pa.Table:
     """The rows that the policy does not mark as not for release."""
     withheld = np.zeros(len(table), bool)
     for name, marks in policy.withhold.items():
-        marked = matching(whole(table, name), marks)
+        marked = matching(column_array(table, name), marks)
         if must_match and not marked.any():
+            held = distinct(column_array(table, name)).to_pylist()
             raise InvalidInput(
                 f"[withhold] matches no row: the column {name!r} has no {listed(marks)}, only "
-                f"{listed(distinct(whole(table, name)).to_pylist())}; correct or remove the line"
+                f"{listed(held)}; correct or remove the line"
             )
         withheld |= marked
     if withheld.all():
@@ -74,7 +75,7 @@ def matching(cells: Cells, values: Sequence[Cell]) -> NDArray[np.bool_]:
     return found.fill_null("" in wanted.to_pylist()).to_numpy(zero_copy_only=False)
 
 
-def whole(table: pa.Table, name: str) -> Cells:
+def column_array(table: pa.Table, name: str) -> Cells:
     """A column as one array, without copying it if it is one already."""
     column: Any = table[name]
     cells: Cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -87,7 +88,7 @@ def extremes(cells: Cells) -> tuple[Any, Any]:
     return ends["min"].as_py(), ends["max"].as_py()
 
 
-def plain(cells: Cells) -> Cells:
+def decode_dictionary(cells: Cells) -> Cells:
     return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
 
 
@@ -98,7 +99,7 @@ def value_type(cells: Cells) -> pa.DataType:
 
 def distinct(cells: Cells) -> Cells:
     """The values that occur, sorted so that their order says nothing; null is one of them."""
-    return plain(cells.unique()).unique().sort()
+    return decode_dictionary(cells.unique()).unique().sort()
 
 
 def compact(cells: Cells) -> Cells:
@@ -139,7 +140,7 @@ def packed(columns: Sequence[Cells]) -> NDArray[np.uint8]:
 
 def unpacked(stored: NDArray[np.uint8]) -> tuple[Cells, ...]:
     table = pa.ipc.open_stream(stored.tobytes()).read_all()
-    return tuple(whole(table, name) for name in table.column_names)
+    return tuple(column_array(table, name) for name in table.column_names)
 
 
 def retyped(name: str, cells: Cells, kind: pa.DataType) -> Cells:
@@ -148,7 +149,7 @@ def retyped(name: str, cells: Cells, kind: pa.DataType) -> Cells:
         return cells
     if cells.null_count == len(cells):
         return pa.nulls(len(cells)).cast(kind)
-    cells = plain(cells)
+    cells = decode_dictionary(cells)
     flags = kind == pa.bool_() and cells.type == pa.string()
     converted = _losslessly(pc.utf8_lower(cells) if flags else cells, kind)
     if converted is None:
@@ -159,7 +160,7 @@ def retyped(name: str, cells: Cells, kind: pa.DataType) -> Cells:
     return converted
 
 
-def settled(text: Cells) -> Cells:
+def infer_type(text: Cells) -> Cells:
     """Text as numbers or dates, if writing them gives the very same text: not 007, nor 1.50."""
     for kind in (pa.int64(), pa.float64(), pa.date32()):
         if text.null_count < len(text) and (cells := _losslessly(text, kind)) is not None:
@@ -185,7 +186,7 @@ def _ordinary(name: str, cells: Cells) -> Cells:
         )
     if isinstance(cells, pa.DictionaryArray) and _is_filled_text(cells.dictionary):
         return cells
-    cells = plain(cells)
+    cells = decode_dictionary(cells)
     if pa.types.is_floating(kind):
         # By way of text, a single-precision 0.1 is 0.1 and not 0.10000000149.
         cells = (cells.cast(pa.string()) if kind == pa.float32() else cells).cast(pa.float64())
@@ -203,7 +204,7 @@ def _is_filled_text(cells: Cells) -> bool:
 def _emptied(cells: Cells, where: Any) -> Cells:
     if not pc.any(where).as_py():
         return cells
-    emptied: Cells = pc.if_else(where, pa.scalar(None, value_type(cells)), plain(cells))
+    emptied: Cells = pc.if_else(where, pa.scalar(None, value_type(cells)), decode_dictionary(cells))
     return emptied
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from trustveil.errors import listed
 from trustveil.privacy.randomness import secure_generator
 from trustveil.tables.batch import Batch
-from trustveil.tables.cells import Cells, distinct, whole
+from trustveil.tables.cells import Cells, column_array, distinct
 from trustveil.tables.levels import Level
 from trustveil.tables.people import person_column
 from trustveil.tables.policy import PREFIX, ColumnRole, Policy
@@ -55,7 +55,7 @@ def level_notes(release: Release, name: str, level: Level) -> list[str]:
 
 
 def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
-    """What only the `admitted` rows show, since identifiers are not stored."""
+    """What only the `eligible_rows` show, since identifiers are not stored."""
     identifiers, quasi = map(policy.named, (ColumnRole.IDENTIFIER, ColumnRole.QUASI))
     if policy.person is None and (name := person_column(rows, identifiers, quasi)):
         yield (
@@ -63,11 +63,11 @@ def upload_notes(rows: pa.Table, policy: Policy) -> Iterator[str]:
             f"person. If that column names people, make it the policy's `person`."
         )
     for name in policy.withhold:
-        if len(values := distinct(whole(rows, name)).cast(pa.string())) <= _FEW_VALUES:
+        if len(values := distinct(column_array(rows, name)).cast(pa.string())) <= _FEW_VALUES:
             passed = listed([value or "" for value in values.to_pylist()], _FEW_VALUES)
             yield f"Rows are released in which {name!r} is {passed}."
     for name in quasi:
-        if policy.columns[name].hierarchy == PREFIX and _may_lack_zeros(whole(rows, name)):
+        if policy.columns[name].hierarchy == PREFIX and _may_lack_zeros(column_array(rows, name)):
             yield (
                 f"The codes in {name!r} are numbers of unequal length. If a spreadsheet dropped "
                 "leading zeros, their prefixes are wrong: save the column as text and add it again."

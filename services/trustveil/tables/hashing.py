@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trustveil.arrays.rows import Ints
-from trustveil.tables.cells import Cells, value_type, whole
+from trustveil.tables.cells import Cells, column_array, value_type
 from trustveil.tables.policy import ColumnRole, Policy
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -39,7 +39,7 @@ class HashedRows:
     def identifiers(self) -> dict[str, Hashes]:
         """The identifier and pseudonym columns. They are text, so 007 is not 7."""
         return {
-            name: _hasher(whole(self.table, name), self.secret, as_text=True)(slice(None))
+            name: _hasher(column_array(self.table, name), self.secret, as_text=True)(slice(None))
             for name in self.table.column_names
             if self.policy.columns[name].role in (ColumnRole.IDENTIFIER, ColumnRole.PSEUDONYM)
         }
@@ -52,7 +52,7 @@ class HashedRows:
     def content_of(self, names: Iterable[str]) -> Hashes:
         total = np.zeros(len(self), np.uint64)
         for name in names:
-            hashes_of = _hasher(whole(self.table, name), self.secret, as_text=False)
+            hashes_of = _hasher(column_array(self.table, name), self.secret, as_text=False)
             salt = self._salt(name)
             for start in range(0, len(self), _ROWS_AT_ONCE):
                 rows = slice(start, start + _ROWS_AT_ONCE)
@@ -86,7 +86,7 @@ def hash_cells(table: pa.Table, secret: bytes) -> Hashes:
     """Rows x columns. The numbers 7 and 7.0 and the text "7" hash alike."""
     hashes = np.zeros(table.shape, np.uint64)
     for at, name in enumerate(table.column_names):
-        hashes[:, at] = _hasher(whole(table, name), secret, as_text=False)(slice(None))
+        hashes[:, at] = _hasher(column_array(table, name), secret, as_text=False)(slice(None))
     return hashes
 
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
 from trustveil.tables.batch import Batch, DrawKey
-from trustveil.tables.cells import Cells, number_values, plain, value_type, whole
+from trustveil.tables.cells import Cells, column_array, decode_dictionary, number_values, value_type
 from trustveil.tables.combinations import ColumnGroup, dependence, dependent_pairs, headcounts
 from trustveil.tables.generalisation import HIDDEN, Hierarchy, Ladder
 from trustveil.tables.generalisation.bands import Bands
@@ -183,7 +183,7 @@ class _Category(_Upgraded, CategoryReplacement):
             yield "a person's repeated value is replaced afresh in each batch"
 
     def _coded(self, name: str) -> "pa.DictionaryArray[Any, Any]":
-        cells = whole(self.first.truth, name)
+        cells = column_array(self.first.truth, name)
         assert isinstance(cells, pa.DictionaryArray)
         return cells
 
@@ -234,7 +234,8 @@ class _Quasi(_Upgraded, Generalisation):
     def measure(self) -> Arrays:
         ranged = (h.column for h in self.stored_ladder(self.first).hierarchies if _is_exact(h))
         return {
-            name: pack_bands(Bands.fit(plain(whole(self.first.truth, name)))) for name in ranged
+            name: pack_bands(Bands.fit(decode_dictionary(column_array(self.first.truth, name))))
+            for name in ranged
         }
 
     def draws(self, batch: Batch, level: Level) -> Mapping[DrawKey, Draw]:
@@ -264,7 +265,7 @@ class _Quasi(_Upgraded, Generalisation):
             hierarchies[at] = Hierarchy(name, Kind.FLAT)
             trees[at] = Tree.from_codes([(np.arange(len(names)), names)])
             with suppress(pa.ArrowNotImplementedError):  # Times of day cannot be read back.
-                values = names.cast(value_type(whole(batch.truth, name)))
+                values = names.cast(value_type(column_array(batch.truth, name)))
                 if bands := unpack_bands(self.measured[name]):
                     hierarchies[at] = Hierarchy(name, Kind.RANGES, (), bands)
                     trees[at] = bands.tree(values, names)[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustveil.tables.cells import plain, whole
+from trustveil.tables.cells import column_array, decode_dictionary
 
 _FIRST_ROWS = 2000
 _FEWEST_PEOPLE = 20
@@ -19,11 +19,15 @@ _EXCEPTIONS = 0.1
 def person_column(table: pa.Table, candidates: Sequence[str], details: Sequence[str]) -> str | None:
     """Of the candidates that repeat, and with them one of `details`, the one with most values."""
     found = [name for name in candidates if details and _fixes_a_detail(table, name, details)]
-    return max(found, key=lambda name: len(plain(whole(table, name)).unique()), default=None)
+    return max(
+        found,
+        key=lambda name: len(decode_dictionary(column_array(table, name)).unique()),
+        default=None,
+    )
 
 
 def _fixes_a_detail(table: pa.Table, name: str, details: Sequence[str]) -> bool:
-    cells = plain(whole(table, name))
+    cells = decode_dictionary(column_array(table, name))
     if cells.null_count > len(cells) / 10 or pa.types.is_nested(cells.type):
         return False
     some = cells[:_FIRST_ROWS].drop_null().unique()
@@ -34,7 +38,10 @@ def _fixes_a_detail(table: pa.Table, name: str, details: Sequence[str]) -> bool:
         return False
     allowed = _EXCEPTIONS * min(repeats, len(some))
     for detail in others:
-        pairs = pa.table([plain(whole(rows, each)) for each in (name, detail)], ["who", "detail"])
+        pairs = pa.table(
+            [decode_dictionary(column_array(rows, each)) for each in (name, detail)],
+            ["who", "detail"],
+        )
         changes = len(pairs.group_by(["who", "detail"]).aggregate([])) - len(some)
         if len(pairs["detail"].unique()) >= _FEWEST_VALUES and changes <= allowed:
             return True

@@ -22,7 +22,7 @@ from trustveil.errors import InvalidInput, listed
 from trustveil.privacy.randomness import secure_generator
 from trustveil.tables import legacy
 from trustveil.tables.batch import Batch, Capacity, DrawKey, Part
-from trustveil.tables.cells import Cells, plain, whole
+from trustveil.tables.cells import Cells, column_array, decode_dictionary
 from trustveil.tables.generalisation import RUNGS
 from trustveil.tables.generalisation.diversity import Demand, SensitiveValues, sensitive_values
 from trustveil.tables.levels import Level
@@ -60,7 +60,7 @@ class Release:
         return self.generalisation.grids if self.generalisation else {}
 
     def extended(self, rows: pa.Table, rng: np.random.Generator) -> "Release":
-        """This release with one more batch of `admitted` rows. Earlier copies do not change."""
+        """This release with one more batch of `eligible_rows`. Earlier copies do not change."""
         batch = _new_batch(rows, self.policy, self, Preparation({}, rng, no_progress))
         return replace(self, batches=(*self.batches, batch))
 
@@ -118,7 +118,12 @@ class Release:
     def truth(self, level: Level | None = None) -> pa.Table:
         """The true rows in their released order: all of them, or those that are in a level."""
         tables = [
-            pa.table({name: plain(whole(b.truth, name)) for name in b.truth.column_names})
+            pa.table(
+                {
+                    name: decode_dictionary(column_array(b.truth, name))
+                    for name in b.truth.column_names
+                }
+            )
             for b in (self.batches_in(level) if level else self.batches)
         ]
         return pa.concat_tables(tables, promote_options="permissive")
@@ -170,7 +175,7 @@ class Release:
         for mechanism in self.mechanisms.values():
             parts |= mechanism.blanked(batch, rows)
             for name in mechanism.names:
-                columns[name] = mechanism.taken(whole(batch.truth, name), taken)
+                columns[name] = mechanism.taken(column_array(batch.truth, name), taken)
             for kind, axis in mechanism.ROW_AXES.items():
                 if kind in parts:
                     parts[kind] = overwritten(batch.array(kind), axis)
@@ -235,7 +240,7 @@ def prepare(
     rng: np.random.Generator,
     progress: Progress = no_progress,
 ) -> Release:
-    """Shuffle a table's `admitted` rows, and freeze what its copies depend on."""
+    """Shuffle a table's `eligible_rows`, and freeze what its copies depend on."""
     release = Release(policy, (_new_batch(rows, policy, None, Preparation(grids, rng, progress)),))
     for name, level in sorted(policy.complete_levels().items(), key=lambda pair: pair[1].rank):
         if not level.synthetic:
@@ -259,12 +264,12 @@ def _new_batch(
     columns = {}
     for name in first.truth.column_names if first else rows.column_names:
         if kind := MECHANISMS.get(policy.columns[name].role):
-            earlier = whole(first.truth, name) if first else None
-            columns[name] = kind.stored(name, whole(rows, name), earlier).take(order)
+            earlier = column_array(first.truth, name) if first else None
+            columns[name] = kind.stored(name, column_array(rows, name), earlier).take(order)
     parts: dict[str, Part] = {"truth": pa.table(columns)}
     if policy.person is not None:
         key = first.array("person_key") if first and "person_key" in first.parts else _new_key(rng)
-        ids = person_ids(whole(rows, policy.person), key.tobytes())[order]
+        ids = person_ids(column_array(rows, policy.person), key.tobytes())[order]
         parts |= {"people": pa.table({"person": ids})} | ({} if first else {"person_key": key})
     preparation.progress("Shuffling", 1, 1)
     batch = Batch(parts)

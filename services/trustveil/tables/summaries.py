@@ -18,7 +18,7 @@ class Granted:
 
 
 @dataclass(frozen=True)
-class ColumnRole:
+class ColumnSummary:
     name: str
     role: str
 
@@ -31,7 +31,7 @@ class TableSummary:
     batches: int
     released: bool
     """Whether a copy has been fetched, after which the table cannot be replaced."""
-    columns: tuple[ColumnRole, ...]
+    columns: tuple[ColumnSummary, ...]
     levels: tuple[TrustLevel, ...]
     """The most trusted first."""
     grants: tuple[Grant, ...]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.levels import Level
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import prepare
@@ -55,9 +55,9 @@ def packed(rows):
 def write(name, flawed=False, **settings):
     rng = np.random.default_rng(0)
     policy = Policy.parse({"columns": ROLES, **settings}, name)
-    release = prepare(admitted(table(rng, 200, flawed), policy, True), policy, {}, rng)
+    release = prepare(eligible_rows(table(rng, 200, flawed), policy, True), policy, {}, rng)
     if not flawed:
-        release = release.extended(admitted(table(rng, 30, flawed), policy, False), rng)
+        release = release.extended(eligible_rows(table(rng, 30, flawed), policy, False), rng)
     arrays = {"policy": policy.model_dump_json(exclude_unset=True), "levels": json.dumps(LEVELS)}
     for at, level in enumerate(LEVELS):
         arrays[f"copy {at}"] = packed(release.copy(Level(**level), rng))

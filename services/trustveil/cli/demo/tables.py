@@ -27,7 +27,9 @@ def show_release(client: Client) -> None:
         "certificate entitles them to. Here is one person in each.",
     )
     rows = [{"copy": "the truth", **tables.preview(_TABLE, 1).truth.to_pylist()[0]}]
-    for level in policy["levels"]:
+    # The table's own levels, since a cluster may have kept it from an earlier demo.
+    summary = next(table for table in tables.list() if table.name == _TABLE)
+    for level in (each.name for each in summary.levels if each.epsilon is None):
         tables.grant(_TABLE, f"demo-{level}", level)
         rows.append(
             {"copy": level, **tables.read(_TABLE, f"demo-{level}").slice(0, 1).to_pylist()[0]}

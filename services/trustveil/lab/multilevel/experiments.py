@@ -14,7 +14,7 @@ from trustveil.lab.multilevel.decision_tree import classify
 from trustveil.privacy import nested_noise
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.numbers import Numbers, doubles, linear_errors, reconstruct
-from trustveil.tables.cells import admitted
+from trustveil.tables.cells import eligible_rows
 from trustveil.tables.levels import Level
 from trustveil.tables.policy import Policy
 from trustveil.tables.release import prepare
@@ -71,7 +71,7 @@ class _Owner:
         table = pa.table([*data.values.T, data.labels], [*self._names, "label"])
         roles = dict.fromkeys(self._names, "numeric") | {"label": "keep"}
         policy = Policy.parse({"columns": roles}, "policy")
-        self._release = prepare(admitted(table, policy, is_first_batch=True), policy, {}, rng)
+        self._release = prepare(eligible_rows(table, policy, is_first_batch=True), policy, {}, rng)
         self._rng = rng
         shuffled = self._release.truth()
         self.values = doubles(shuffled, self._names).T

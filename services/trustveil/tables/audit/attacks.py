@@ -12,7 +12,7 @@ from trustveil.tables.audit.classes import Codes, coded
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.numbers import Numbers, doubles, reconstruct, standardised
 from trustveil.tables.audit.results import ColumnFigures
-from trustveil.tables.cells import Cells, whole
+from trustveil.tables.cells import Cells, column_array
 from trustveil.tables.policy import ColumnRole
 
 MOST_COLUMNS = 30
@@ -39,7 +39,7 @@ class Attacks:
         """The numeric columns with something to hide."""
         self.numeric = _spread(tails)
         self.categories = {
-            name: Category.of(whole(truth, name)) for name in named[ColumnRole.CATEGORY]
+            name: Category.of(column_array(truth, name)) for name in named[ColumnRole.CATEGORY]
         }
         others = [*named[ColumnRole.KEEP], *named[ColumnRole.QUASI], *named[ColumnRole.CATEGORY]]
         self._context = others[:MOST_COLUMNS] if self.numeric else []
@@ -52,9 +52,9 @@ class Attacks:
         rows = self._sample(table, list({*self.numeric, *self.categories, *self._context}))
         return View(
             Numbers.of(doubles(rows, self.numeric)) if self.numeric else None,
-            {name: one.codes(whole(rows, name)) for name, one in self.categories.items()},
+            {name: one.codes(column_array(rows, name)) for name, one in self.categories.items()},
             rate,
-            [_grouped(whole(rows, name)) for name in self._context],
+            [_grouped(column_array(rows, name)) for name in self._context],
         )
 
     def run(self, views: Sequence[View], informed: bool) -> tuple[ColumnFigures, ...]:

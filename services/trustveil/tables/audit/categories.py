@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.tables.audit.classes import Codes
-from trustveil.tables.cells import Cells, plain
+from trustveil.tables.cells import Cells, decode_dictionary
 from trustveil.tables.resolution import Doubles
 
 _NEVER = 1e-12
@@ -26,10 +26,10 @@ class Category:
     def of(cls, cells: Cells) -> Self:
         counted = pc.value_counts(cells)
         shares = np.append(np.asarray(counted.field("counts")) / len(cells), 0)
-        return cls(plain(counted.field("values")), shares)
+        return cls(decode_dictionary(counted.field("values")), shares)
 
     def codes(self, cells: Cells) -> Codes:
-        found = pc.index_in(plain(cells), self.domain)
+        found = pc.index_in(decode_dictionary(cells), self.domain)
         return np.asarray(found.cast(pa.int64()).fill_null(len(self.domain)))
 
     def guessed(self, truth: Codes, copies: Sequence[Codes], rates: Sequence[float]) -> float:

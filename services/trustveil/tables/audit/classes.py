@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from trustveil.tables.cells import Cells, whole
+from trustveil.tables.cells import Cells, column_array
 
 Codes: TypeAlias = NDArray[np.int64]
 """A small number for each row, equal where the rows' cells are."""
@@ -21,7 +21,7 @@ def coded(cells: Cells) -> Codes:
 
 
 def classes_of(table: pa.Table, names: Iterable[str]) -> Codes:
-    return joined((coded(whole(table, name)) for name in names), len(table))
+    return joined((coded(column_array(table, name)) for name in names), len(table))
 
 
 def joined(columns: Iterable[Codes], rows: int) -> Codes:

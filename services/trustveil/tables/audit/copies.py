@@ -14,7 +14,7 @@ from trustveil.tables.audit.attacks import Attacks
 from trustveil.tables.audit.classes import class_sizes, classes_of, coded, joined
 from trustveil.tables.audit.fitting import Folds
 from trustveil.tables.audit.results import POOLED, AuditRow, ColumnFigures, TableAudit
-from trustveil.tables.cells import whole
+from trustveil.tables.cells import column_array
 from trustveil.tables.policy import ColumnRole
 
 Figure: TypeAlias = Literal["linear_error", "aware_error", "informed_error", "guessed"]
@@ -43,7 +43,7 @@ def audit_copies(
 ) -> TableAudit:
     """`copies` go from the most trusted to the least; `independent(i)` draws copy i afresh."""
     named = {role: [name for name in roles if roles[name] == role] for role in ColumnRole}
-    persons = None if people is None else coded(whole(pa.table({"": people}), ""))
+    persons = None if people is None else coded(column_array(pa.table({"": people}), ""))
     copies = [replace(copy, table=_with_all_columns(copy.table, truth)) for copy in copies]
     folds = Folds.sample(len(truth), _MOST_ROWS, persons, rng)
     attacks = Attacks(truth, named, folds)

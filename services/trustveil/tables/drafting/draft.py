@@ -9,7 +9,7 @@ import pyarrow as pa
 import tomli_w
 
 from trustveil.arrays.parallel import on_all_cores
-from trustveil.tables.cells import plain, whole
+from trustveil.tables.cells import column_array, decode_dictionary
 from trustveil.tables.drafting.names import ColumnName
 from trustveil.tables.drafting.roles import Guess, guess
 from trustveil.tables.drafting.values import ColumnValues
@@ -50,7 +50,10 @@ def draft(table: pa.Table, hierarchies: Mapping[str, str], file: Mapping[str, ob
     """A policy that is safe unedited, given any hierarchy files by column and the read options."""
 
     def drafted(header: str) -> _DraftedColumn:
-        name, values = ColumnName(header), ColumnValues(plain(whole(table, header)))
+        name, values = (
+            ColumnName(header),
+            ColumnValues(decode_dictionary(column_array(table, header))),
+        )
         guessed = guess(name, values)
         if header in hierarchies and (guessed.role == ColumnRole.QUASI or name.is_description):
             guessed = Guess(

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from trustveil.arrays.rows import Bools, Floats, Ints
 from trustveil.tables.batch import Batch
-from trustveil.tables.cells import number_values, plain
+from trustveil.tables.cells import decode_dictionary, number_values
 from trustveil.tables.generalisation.rungs import rung_for
 from trustveil.tables.generalisation.stored import Arrays, narrowed
 from trustveil.tables.levels import Level
@@ -64,7 +64,12 @@ class SensitiveValues:
             values, own = number_values(rows[name])
             known, usual = (values, own) if first is rows else number_values(first[name])
             majority = known.filter(pa.array(2 * np.bincount(usual) >= len(first)))
-            minority.append(pc.and_not(values.is_valid(), pc.is_in(plain(values), plain(majority))))
+            minority.append(
+                pc.and_not(
+                    values.is_valid(),
+                    pc.is_in(decode_dictionary(values), decode_dictionary(majority)),
+                )
+            )
             varied.append(len(known) > 1)
             codes.append(own + sum(sizes))
             sizes.append(len(values))

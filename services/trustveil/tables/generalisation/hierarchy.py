@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from trustveil.arrays.rows import Ints
 from trustveil.errors import InvalidInput, listed
 from trustveil.tables import policy
-from trustveil.tables.cells import number_values, plain
+from trustveil.tables.cells import decode_dictionary, number_values
 from trustveil.tables.generalisation.bands import Bands, is_ordered, unit_of
 from trustveil.tables.generalisation.tree import HIDDEN, Texts, Tree
 
@@ -89,7 +89,7 @@ def hierarchy_for(name: str, values: Column, rule: policy.Column) -> Hierarchy:
     """Ranges for numbers and dates; text is shown or hidden, or loses characters from the right."""
     if rule.hierarchy == policy.PREFIX:
         return Hierarchy(name, Kind.PREFIX)
-    cells = plain(values.combine_chunks())
+    cells = decode_dictionary(values.combine_chunks())
     is_date = unit_of(cells.type) == "date"
     is_number = is_ordered(cells.type) and unit_of(cells.type) == "number"
     if cells.null_count < len(cells):

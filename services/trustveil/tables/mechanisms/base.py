@@ -13,7 +13,14 @@ from trustveil.common.progress import Progress
 from trustveil.errors import listed
 from trustveil.tables import replacement
 from trustveil.tables.batch import Batch, DrawKey, Part
-from trustveil.tables.cells import Cells, compact, plain, retyped, value_type, whole
+from trustveil.tables.cells import (
+    Cells,
+    column_array,
+    compact,
+    decode_dictionary,
+    retyped,
+    value_type,
+)
 from trustveil.tables.levels import Level
 from trustveil.tables.manifest_fields import ColumnNote
 from trustveil.tables.policy import Policy
@@ -54,7 +61,9 @@ class Mechanism:
     @classmethod
     def stored(cls, name: str, cells: Cells, first: "Cells | None") -> Cells:
         """A column's true cells as a batch keeps them, given the first batch's if it is later."""
-        return plain(cells if first is None else retyped(name, cells, value_type(first)))
+        return decode_dictionary(
+            cells if first is None else retyped(name, cells, value_type(first))
+        )
 
     def parts(self, batch: Batch, preparation: Preparation) -> Mapping[str, Part]:
         """What a new batch must keep, which may be the first. Refuses rows that it cannot hide."""
@@ -67,7 +76,7 @@ class Mechanism:
     def reader(self, batch: Batch, level: Level) -> Reader:
         """It reads the parts and draws now, so that it can be used after a lock is let go."""
         truth = batch.truth
-        return lambda rows: {name: whole(truth[rows], name) for name in self.names}
+        return lambda rows: {name: column_array(truth[rows], name) for name in self.names}
 
     def taken(self, cells: Cells, rows: Cells) -> Cells:
         """The true cells of these rows, with no trace of the others."""

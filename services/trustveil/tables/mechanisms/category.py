@@ -21,14 +21,14 @@ from trustveil.tables import replacement
 from trustveil.tables.batch import Batch, DrawKey, Part
 from trustveil.tables.cells import (
     Cells,
+    column_array,
     compact,
+    decode_dictionary,
     number_values,
     packed,
-    plain,
     retyped,
     unpacked,
     value_type,
-    whole,
 )
 from trustveil.tables.combinations import (
     ColumnGroup,
@@ -92,7 +92,7 @@ class CategoryReplacement(Mechanism):
     def stored(cls, name: str, cells: Cells, first: "Cells | None") -> Cells:
         if first is None:
             return compact(cells)
-        cells = plain(retyped(name, cells, value_type(first)))
+        cells = decode_dictionary(retyped(name, cells, value_type(first)))
         if cells.type != pa.string():
             return cells
         # A workbook's true is TRUE once it is saved as CSV.
@@ -296,7 +296,7 @@ class CategoryReplacement(Mechanism):
         cells["value"] = group.alike(cells["value"], chances)
 
     def _codes(self, batch: Batch, at: int) -> Ints:
-        return self.domains[at].codes(whole(batch.truth, self.names[at]))
+        return self.domains[at].codes(column_array(batch.truth, self.names[at]))
 
     def _combinations(self, batch: Batch, group: ColumnGroup) -> Ints:
         # Only the cells of erased rows can be unknown.

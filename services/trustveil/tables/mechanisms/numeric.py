@@ -14,7 +14,7 @@ from trustveil.errors import LimitExceeded, listed
 from trustveil.privacy.nested_noise import Noise
 from trustveil.tables import emptiness, replacement
 from trustveil.tables.batch import Batch, DrawKey, Part
-from trustveil.tables.cells import Cells, extremes, whole
+from trustveil.tables.cells import Cells, column_array, extremes
 from trustveil.tables.combinations import ColumnGroup, pack_groups, unpack_groups
 from trustveil.tables.generalisation.grouping import group, joint_keys
 from trustveil.tables.levels import Level
@@ -284,5 +284,5 @@ def _steadiest_first(values: Sequence[Doubles], people: Ints) -> Ints:
 
 
 def _is_beyond(batch: Batch, first: Batch, name: str) -> bool:
-    (low, high), (floor, ceiling) = (extremes(whole(b.truth, name)) for b in (batch, first))
+    (low, high), (floor, ceiling) = (extremes(column_array(b.truth, name)) for b in (batch, first))
     return low is not None and floor is not None and (low < floor or high > ceiling)

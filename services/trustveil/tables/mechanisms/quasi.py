@@ -12,7 +12,7 @@ import numpy as np
 from trustveil.arrays.rows import Bools, Ints
 from trustveil.errors import InvalidInput
 from trustveil.tables.batch import Batch, DrawKey, Part
-from trustveil.tables.cells import Cells, compact, whole
+from trustveil.tables.cells import Cells, column_array, compact
 from trustveil.tables.generalisation import (
     HIDDEN,
     Hierarchy,
@@ -68,7 +68,7 @@ class Generalisation(Mechanism):
 
     def reader(self, batch: Batch, level: Level) -> Reader:
         labels = self.generalised(batch, level).labels()
-        return lambda rows: {name: compact(whole(labels[rows], name)) for name in self.names}
+        return lambda rows: {name: compact(column_array(labels[rows], name)) for name in self.names}
 
     def blanked(self, batch: Batch, rows: Bools) -> Mapping[str, Part]:
         return {"ladder": self.stored_ladder(batch).blanked(rows).to_arrays()}

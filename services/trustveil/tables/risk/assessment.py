@@ -17,7 +17,7 @@ from trustveil.arrays.rows import Ints
 from trustveil.common.progress import Progress, no_progress
 from trustveil.errors import InvalidInput
 from trustveil.tables.audit.classes import class_sizes, classes_of
-from trustveil.tables.cells import whole
+from trustveil.tables.cells import column_array
 from trustveil.tables.levels import Level
 from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.release import Grids, Release, prepare
@@ -73,7 +73,7 @@ def assess(
     studied = _evenly(names, MOST_COLUMNS, always=policy.named(ColumnRole.QUASI))
     histograms = {
         column: ColumnHistogram(
-            whole(truth.rows, column),
+            column_array(truth.rows, column),
             truth.people,
             policy.columns[column].role == ColumnRole.CATEGORY,
             truth.hierarchies.get(column, ()),
@@ -180,7 +180,11 @@ def _released(
     level: Level,
     histograms: Mapping[str, ColumnHistogram],
 ) -> ReleasedColumn:
-    role, cells, histogram = policy.columns[name].role, whole(copy, name), histograms.get(name)
+    role, cells, histogram = (
+        policy.columns[name].role,
+        column_array(copy, name),
+        histograms.get(name),
+    )
     said = treatment(policy, role, level)
     if histogram is None or not len(cells) or (policy.rotate and role == ColumnRole.NUMERIC):
         return ReleasedColumn(name, said, (), 0, 0)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Floats, Ints
-from trustveil.tables.cells import Cells, plain, value_type
+from trustveil.tables.cells import Cells, decode_dictionary, value_type
 from trustveil.tables.risk.labels import OrderedValues, as_text, is_date, positions
 
 _MOST_BINS = 8
@@ -66,7 +66,7 @@ class ColumnHistogram:
             found = np.searchsorted(self._edges, numbers, "right")
         else:
             found = np.full(len(cells), others)
-        return np.where(np.asarray(plain(cells).is_null()), others + 1, found)
+        return np.where(np.asarray(decode_dictionary(cells).is_null()), others + 1, found)
 
 
 def _ranges(numbers: Floats, dates: bool) -> tuple[Floats, list[str]]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustveil.arrays.rows import Floats, Ints
-from trustveil.tables.cells import Cells, distinct, plain
+from trustveil.tables.cells import Cells, decode_dictionary, distinct
 
 HIDDEN = "*"
 _RANGE = re.compile(r"(?P<low>\S+) (?:to (?P<high>\S+)|or more)|(?P<top>\S+) or less")
@@ -27,7 +27,7 @@ class OrderedValues:
         if paths:
             lines = [paths.get(text, [])[::-1] for text in as_text(self.values).to_pylist()]
             self.values = self.values.take(sorted(range(len(lines)), key=lines.__getitem__))
-        self.ranks: Ints = np.asarray(pc.index_in(plain(truth), self.values))
+        self.ranks: Ints = np.asarray(pc.index_in(decode_dictionary(truth), self.values))
         """Each true cell's place among `values`."""
         texts = as_text(self.values).to_pylist()
         self._runs: dict[str | None, tuple[int, int]] = {}
@@ -43,7 +43,7 @@ class OrderedValues:
         """For each cell, the rank of the first value that it covers, and one beyond the last."""
         labels = distinct(released)
         runs = np.array([self._run(label) for label in as_text(labels).to_pylist()])
-        first, beyond = runs[np.asarray(pc.index_in(plain(released), labels))].T
+        first, beyond = runs[np.asarray(pc.index_in(decode_dictionary(released), labels))].T
         return first, beyond
 
     def _run(self, label: str | None) -> tuple[int, int]:
@@ -68,7 +68,7 @@ class OrderedValues:
 
 
 def as_text(cells: Cells) -> Cells:
-    return plain(cells).cast(pa.string())
+    return decode_dictionary(cells).cast(pa.string())
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -81,7 +81,7 @@ def is_date(kind: pa.DataType) -> bool:
 
 def positions(cells: Cells) -> "Floats | None":
     """Numbers as they are and dates as days, with NaN for an empty cell; None for other kinds."""
-    cells = plain(cells)
+    cells = decode_dictionary(cells)
     if is_date(cells.type):
         cells = cells.cast(pa.date32(), safe=False).cast(pa.int32())
     if not is_number(cells.type):

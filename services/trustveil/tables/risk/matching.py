@@ -13,7 +13,7 @@ import pyarrow as pa
 from scipy.special import ndtri
 
 from trustveil.arrays.rows import Bools, Floats, Ints
-from trustveil.tables.cells import whole
+from trustveil.tables.cells import column_array
 from trustveil.tables.levels import Level
 from trustveil.tables.policy import ColumnRole, Policy
 from trustveil.tables.risk.labels import OrderedValues, positions
@@ -61,8 +61,8 @@ class Matcher:
         for name in copy.column_names:
             role, truth, shown = (
                 policy.columns[name].role,
-                whole(population, name),
-                whole(copy, name),
+                column_array(population, name),
+                column_array(copy, name),
             )
             noised = role.reads == "number" or (level.synthetic and role == ColumnRole.QUASI)
             true, numbers = positions(truth), positions(shown)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.stats import qmc
 
-from trustveil.tables.cells import settled
+from trustveil.tables.cells import infer_type
 from trustveil.tables.resolution import Doubles
 from trustveil.tables.synthetic.mixture import COMPONENTS, Singles
 from trustveil.tables.synthetic.steps import Domain
@@ -43,7 +43,7 @@ def sample(
 
 def _values(domain: Domain, groups: Any, rng: np.random.Generator) -> "pa.Array[Any]":
     labels = [None, *domain.axis.values, OTHER if domain.has_others else None]
-    return settled(pa.array(labels, pa.string())).take(groups)
+    return infer_type(pa.array(labels, pa.string())).take(groups)
 
 
 def _numbers(domain: Domain, groups: Any, rng: np.random.Generator) -> "pa.Array[Any]":
