@@ -95,7 +95,7 @@ class Ingestion:
                     self._ledger.write(context, "replace" if old else "add", f"{len(batch)} rows")
                     notes += self._record_overlaps(context, overlaps)
                     notes += self._releases.carry_over(context, held, table, release)
-            return self._summarise(name, lasting + notes + extracts.key_notes(policy))
+            return self._summarise(name, lasting + extracts.key_notes(policy) + notes)
 
     def append(self, context: LedgerContext, receive: Receive, progress: Progress) -> TableSummary:
         with self._uploading(context, receive) as sent:
