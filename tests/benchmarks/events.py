@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tests.benchmarks.harness import Result, peak_megabytes, seconds
+from tests.benchmarks.harness import Result, middle_of_three, peak_megabytes, seconds
 from tests.benchmarks.joining import als
 from tests.support.clusters import Cluster
 from tests.support.event_sets import event_set, plain, random_split
@@ -28,7 +28,7 @@ _SERVICES = {"owner": False, "dashboard": False}
 
 
 def run(data, scratch):
-    yield from movielens(data, scratch)
+    yield from middle_of_three(movielens, data, scratch)
     yield from large(data, scratch)
 
 

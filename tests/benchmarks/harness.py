@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,10 @@ def peak_megabytes(pid):
     """The most memory that a running process has held (Linux)."""
     fields = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields["VmHWM"].split()[0]) / 1024
+
+
+def middle_of_three(part, data, scratch):
+    """Each row from the run in which its ratio was the median, since the host's speed drifts."""
+    runs = [list(part(data, Path(mkdtemp(dir=scratch)))) for _ in range(3)]
+    for rows in zip(*runs, strict=True):
+        yield sorted(rows, key=lambda row: row.ours / (row.peer or 1))[1]

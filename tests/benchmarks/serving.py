@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import psutil
 
-from tests.benchmarks.harness import Result
+from tests.benchmarks.harness import Result, middle_of_three
 from tests.support.clusters import Cluster
 from tests.support.environments import run_peer
 from trustveil.arrays.interactions import Interactions
@@ -36,6 +36,10 @@ end
 
 
 def run(data, scratch):
+    yield from middle_of_three(compare, data, scratch)
+
+
+def compare(data, scratch):
     events, items = movielens(data)
     script = write_script(scratch, events.users)
     with closing(Cluster.create(scratch / "cluster", events, items, dashboard=False)) as cluster:

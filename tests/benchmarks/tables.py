@@ -29,8 +29,8 @@ def anonymity(data, scratch):
     source, policy = census(data, MILLION, scratch), adult_policy(data)
     anjana = run_anjana(data, source, scratch / "anjana.csv", 5)
     work, target = "1M rows, 8 quasi-identifiers, k = 5, CSV to CSV", "20x less; aim 40x"
-    once = release(scratch, source, policy, k=5)
-    yield Result(work, once["s"], "s", "anjana", anjana, target)
+    median = statistics.median(release(scratch, source, policy, k=5)["s"] for _ in range(3))
+    yield Result(work, median, "s", "anjana", anjana, target)
     by_command = release_by_command(scratch, source, policy)
     yield Result("the same by three commands", by_command, "s", "anjana", anjana, target)
     by_datafly = release(scratch, source, policy | {"method": "datafly"}, k=5)["s"]
