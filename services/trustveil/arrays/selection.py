@@ -17,7 +17,8 @@ def along_rows(scores: NDArray[Number], columns: Ints) -> NDArray[Number]:
     if not scores.strides[0]:  # One row, broadcast.
         return scores[:1].take(columns)
     starts = np.arange(len(scores))[:, None] * scores.shape[1]
-    return scores.take(starts + columns)
+    found: NDArray[Number] = scores.take(starts + columns)
+    return found
 
 
 def best_columns(scores: Floats, count: int) -> Ints:
