@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import uvicorn
 
-import trustveil
 from trustveil.client.client import Client
+from trustveil.client.session import Session
 from trustveil.dashboard.app import create_app
 from trustveil.errors import NotFound, Unavailable
 from trustveil.network.member_folder import OPERATOR_FILE
@@ -21,7 +21,7 @@ def mount(node: Node, server: Server) -> None:
 
     @lru_cache(maxsize=1)
     def connect(written: int) -> Client:
-        return trustveil.connect(credential)
+        return Client(Session.open(credential))
 
     def client() -> Client:
         """Follows the credential file, which is rewritten when the member's services change."""
