@@ -31,7 +31,8 @@ class History:
         self.owner, self.shape, self.rng = owner, shape, rng
         self.next_row, self.left, self.copies = 0, set(), defaultdict(list)
         self.person_of, self.graveyard = {}, []
-        self.source = self.new_rows(400)
+        # Each person who leaves takes several people's visits, so those need a larger table.
+        self.source = self.new_rows(2000 if shape == "visits" else 400)
         columns = {name: COLUMNS.get(name, "identifier") for name in self.source.column_names}
         policy = KEYED | {"columns": columns} | ({"person": "patient"} if shape == "visits" else {})
         if shape == "untidy":

@@ -129,7 +129,7 @@ class Node:
         if (self.folder / RESTORED_FILE).exists():
             raise NotReady(
                 f"{self.name} was restored from a backup, and releases nothing and spends no "
-                "budget until its operator confirms that the backup was the latest",
+                "budget until its operator confirms the restore",
                 "confirm-restore",
             )
 
