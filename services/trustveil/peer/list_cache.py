@@ -54,7 +54,6 @@ class ListCache:
         """Each user's list. `rank` is asked for those that are not kept."""
         if engine_named(options.engine).name not in self._engines:
             return rank(slots)
-
         contents, missed = self._kept(slots, options, rank)
         plain = missed and options == ListOptions(options.count, options.engine)
         if plain and options.count <= _SHORT and next(self._misses) == _MISSES:
