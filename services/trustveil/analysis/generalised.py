@@ -35,7 +35,7 @@ HIDDEN = "*"
 _MOST_HIDDEN = 0.5
 _MOST_CELLS = 25_000_000
 _STEPS, _STEPS_TO_SETTLE = 1, 50
-_UNEVENNESS = 0.15
+_TEMPERING_POWER = 0.15
 """The power of its share by which a label counts under the one above it."""
 _DAY = 1 / 365.2425
 _RANGE_DOUBT, _SET_DOUBT = 0.2, 0.6
@@ -74,7 +74,7 @@ class GeneralisedColumn:
         counts = np.bincount(labels.codes, minlength=len(texts))
         is_hidden = np.array([text == HIDDEN for text in texts])
         shares = _shares_of_parts(parts, counts, _STEPS)
-        chances = _normalised_rows(parts.covered * shares * _evening(parts, shares, is_hidden))
+        chances = _normalised(parts.covered * shares * _tempering(parts, shares, is_hidden))
         if as_groups or parts.centres is None:
             if len(parts.groups) > MOST_GROUPS:
                 raise NoValidAnswer(f"{note.name!r} has more than {MOST_GROUPS} groups")
@@ -92,7 +92,7 @@ class GeneralisedColumn:
             skew = (values.min() + values.max()) / 2 - np.average(self._means[:, 0], weights=counts)
             self._end_doubts = np.column_stack([_END_DOUBT * ends, _TAIL_DOUBT * skew * is_hidden])
         settled = parts.covered * _shares_of_parts(parts, counts, _STEPS_TO_SETTLE)
-        self._drift = _DRIFT_DOUBT * (_normalised_rows(settled) @ values - self._means)
+        self._drift = _DRIFT_DOUBT * (_normalised(settled) @ values - self._means)
         self.excess = np.zeros((len(self.coding), len(self.coding)))
 
     def block(self, weights: Doubles) -> Block:
@@ -158,11 +158,9 @@ class GeneralisedColumn:
 
 
 def _normalised(values: NDArray[Any]) -> Doubles:
-    return np.asarray(values / (values.sum() or 1))
-
-
-def _normalised_rows(values: Doubles) -> Doubles:
-    return np.asarray(values / values.sum(axis=1, keepdims=True).clip(min=1e-300))
+    """Each row adds up to one, unless it adds up to zero."""
+    totals = values.sum(axis=-1, keepdims=True)
+    return np.asarray(values / np.where(totals == 0, 1, totals))
 
 
 def _shares_of_parts(parts: _Parts, counts: NDArray[np.intp], steps: int) -> Doubles:
@@ -172,7 +170,7 @@ def _shares_of_parts(parts: _Parts, counts: NDArray[np.intp], steps: int) -> Dou
     return shares
 
 
-def _evening(parts: _Parts, shares: Doubles, is_hidden: NDArray[np.bool_]) -> Doubles:
+def _tempering(parts: _Parts, shares: Doubles, is_hidden: NDArray[np.bool_]) -> Doubles:
     """For each label, factors on its parts' shares that even out the labels just below it."""
     covered, sizes = parts.covered, parts.covered.sum(axis=1)
     rank = np.argsort(np.lexsort((is_hidden, sizes)))
@@ -181,10 +179,10 @@ def _evening(parts: _Parts, shares: Doubles, is_hidden: NDArray[np.bool_]) -> Do
     children = np.flatnonzero(above.any(axis=1) & (sizes > 0))
     parents = np.where(above[children], rank, len(rank)).argmin(axis=1)
     own = covered[children] @ shares
-    evened = own**_UNEVENNESS
-    evened *= np.bincount(parents, own)[parents] / np.bincount(parents, evened)[parents]
+    tempered = own**_TEMPERING_POWER
+    tempered *= np.bincount(parents, own)[parents] / np.bincount(parents, tempered)[parents]
     factors, (child, part) = np.ones(covered.shape), np.nonzero(covered[children])
-    factors[parents[child], part] = (evened / own)[child]
+    factors[parents[child], part] = (tempered / own)[child]
     return factors
 
 

@@ -13,7 +13,7 @@ _WORTH_GROUPING = 16_000
 
 
 def along_rows(scores: NDArray[Number], columns: Ints) -> NDArray[Number]:
-    """As `np.take_along_axis`, in a third of the time."""
+    """As `np.take_along_axis`, by flat indices, which NumPy reads faster than pairs of them."""
     if not scores.strides[0]:  # One row, broadcast.
         return scores[:1].take(columns)
     starts = np.arange(len(scores))[:, None] * scores.shape[1]

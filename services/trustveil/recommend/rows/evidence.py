@@ -56,10 +56,8 @@ class DisguisedMatrix(RowIndex):
     def opinions(self, picks: Rows) -> Floats:
         """3 x askers x items: sums of weight * z' and of weight, and the number of cells."""
         if len(picks.items) > _DENSE_PICKS * len(picks) * len(self.rows):
-            weights, is_picked = (
-                picks.dense(),
-                picks.with_values(np.ones_like(picks.values)).dense(),
-            )
+            weights = picks.dense()
+            is_picked = picks.with_values(np.ones_like(picks.values)).dense()
             products = weights @ self._values, weights @ self._cells, is_picked @ self._cells
             return np.array(products)
         planes = np.empty((3, len(picks), self.rows.item_count), np.float32)
